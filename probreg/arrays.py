@@ -1,0 +1,85 @@
+"""Array types, and the triangular algebra that every layer uses.
+
+Inside the mathematics a set of columns is stored one column to a *row* of the array,
+shape ``(columns, rows)``, so that weighting the rows runs along memory.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+
+EPS = float(np.finfo(float).eps)
+LOG_2PI = float(np.log(2 * np.pi))
+
+_GRAM_FROM = 2**13
+"""Numbers in a block from which trying the Gram matrix saves time."""
+
+_MAX_INFLATION = 1e5
+"""A Gram matrix loses as many digits as its largest variance inflation factor has."""
+
+
+def triangle(A: Array) -> Array:
+    """Return upper triangular ``R`` with ``R'R = A A'``. May overwrite `A`.
+
+    A large, well-conditioned block goes through its Gram matrix, which is two to
+    three times as fast. Any other goes through Householder QR.
+    """
+    k = len(A)
+    if A.size >= _GRAM_FROM:
+        gram = A @ A.T
+        R = cholesky(gram)
+        if R is not None and (squares(invert(R), axis=1) * gram.diagonal()).max() < _MAX_INFLATION:
+            return R
+    R, *_ = lapack.dtpqrt(0, min(k, 16), np.zeros((k, k), order="F"), A.T, 1, 1)
+    return np.asarray(R)
+
+
+def merge_triangles(first: Array, second: Array) -> Array:
+    """Return the triangle of two blocks of rows together, from the triangle of each."""
+    k = len(first)
+    return np.asarray(lapack.dtpqrt(k, min(k, 16), first, second)[0])
+
+
+def cholesky(A: Array) -> Array | None:
+    """Return upper triangular ``R`` with ``R'R = A``, or None unless `A` is positive definite."""
+    R, failed = lapack.dpotrf(A)
+    return None if failed else np.asarray(R)
+
+
+def solve_definite(A: Array, b: Array) -> Array | None:
+    """Return ``A^-1 b``, or None unless `A` is positive definite."""
+    if not len(b):
+        return b
+    _, x, failed = lapack.dposv(A, b)
+    return None if failed else np.asarray(x)
+
+
+def invert(R: Array) -> Array:
+    """Invert an upper triangular matrix. A singular one gives NaN."""
+    inverse, failed = lapack.dtrtri(R)
+    return np.full_like(R, np.nan) if failed else np.asarray(inverse)
+
+
+def squares(A: Array, axis: int = 0) -> Array:
+    """Sum the squares of a matrix along one axis."""
+    return np.asarray(np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", A, A))
+
+
+def quadratic(A: Array, matrix: Array) -> Array:
+    """Return ``a' matrix a`` for each column ``a`` of `A`."""
+    return np.asarray(np.einsum("ij,ij->j", matrix @ A, A))
+
+
+def spread_out(n: int, count: int) -> Array:
+    """Pick about `count` of `n` positions, evenly but in step with no period in the data."""
+    if count >= n:
+        return np.arange(n)
+    golden = (5**0.5 - 1) / 2
+    return ((np.arange(count) + np.arange(count) * golden % 1) * (n / count)).astype(np.intp)

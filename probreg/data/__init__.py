@@ -1,0 +1,1 @@
+"""Tables and formulas in, checked blocks of rows out."""

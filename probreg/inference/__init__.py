@@ -1,0 +1,1 @@
+"""Intervals, prediction, tests, the posterior and inverse prediction."""

@@ -1,0 +1,177 @@
+"""Everything a fit knows without its rows, and how that is arrived at."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from probreg.arrays import Array
+from probreg.data.blocks import Blocks
+from probreg.data.design import Design
+from probreg.errors import DataError, FitError, counted, warn
+from probreg.inference import goodness
+from probreg.inference.goodness import Goodness
+from probreg.inference.uncertainty import Uncertainty, adjusted, classical
+from probreg.solvers.closed_form import fit_known_shape
+from probreg.solvers.descent import GradientDescent
+from probreg.solvers.iterative import fit_iteratively
+from probreg.solvers.optimum import Optimum
+from probreg.solvers.problem import Frame, Problem
+from probreg.variance.base import Noise, Survey, VarianceModel
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a fit with rows works out on demand, and a fit without them has to keep."""
+
+    variance_limits: Array
+    """The 95% limits: ``(parameters, 2)``."""
+    sandwiches: Array
+    """HC0 to HC3: ``(4, coefficients, coefficients)``."""
+    restricted_loglik: float
+    response_digest: str
+
+
+@dataclass(frozen=True)
+class Estimates:
+    design: Design
+    variance: VarianceModel
+    survey: Survey
+    method: str
+    n_obs: int
+    n_dropped: int
+    optimum: Optimum
+    uncertainty: Uncertainty
+    goodness: Goodness
+    kept: Kept | None = None
+
+    @cached_property
+    def noise(self) -> Noise:
+        return self.variance._bind(self.design.noise, self.survey)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.design.mean.labels
+
+    @property
+    def variance_values(self) -> Array:
+        return self.noise.parameters.values(self.optimum.theta)
+
+    @property
+    def n_params(self) -> int:
+        return len(self.names) + self.noise.size
+
+    @property
+    def residual_df(self) -> int:
+        return self.n_obs - len(self.names)
+
+    @property
+    def loglik(self) -> float:
+        self.require_noise("likelihood")
+        return float(self.optimum.trace[-1, 0])
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_params - 2 * self.loglik
+
+    @property
+    def aicc(self) -> float:
+        k, spare = self.n_params, self.n_obs - self.n_params - 1
+        return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.inf
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_obs) * self.n_params - 2 * self.loglik
+
+    @property
+    def sigma2(self) -> float:
+        if self.noise.parameters.names != ("sigma",):
+            raise FitError(
+                f"This fit has no single sigma2, as its noise is {self.noise.equation}. "
+                "Use noise_sd for each row's standard deviation, or variance_params."
+            )
+        return float(self.variance_values[0] ** 2)
+
+    @property
+    def sigma2_unbiased(self) -> float:
+        sigma2 = self.sigma2
+        if not self.residual_df:
+            self.require_noise("unbiased variance")
+        return sigma2 and sigma2 * self.goodness.chi2 / self.residual_df
+
+    def trace_table(self) -> pd.DataFrame:
+        names = ["loglik", *self.names, *self.noise.parameters.names]
+        steps = pd.RangeIndex(len(self.optimum.trace), name="step")
+        return pd.DataFrame(self.optimum.trace, index=steps, columns=names, copy=True)
+
+    def require_noise(self, what: str) -> None:
+        if self.optimum.exact:
+            raise FitError(
+                f"The fit is exact (sigma is 0), so it has no {what}. "
+                "Use fewer coefficients, or data that have noise."
+            )
+
+    def problem(self, blocks: Blocks) -> Problem:
+        """Set these rows up for more work on the likelihood, around the fit."""
+        frame = Frame(self.optimum.centring, self.optimum.centred, self.uncertainty.root)
+        return Problem(blocks, self.noise, frame)
+
+
+def estimate(
+    design: Design,
+    variance: VarianceModel,
+    blocks: Blocks,
+    *,
+    method: str,
+    solver: str | GradientDescent,
+    n_dropped: int = 0,
+) -> Estimates:
+    survey = variance._survey(design.noise, blocks)
+    noise = variance._bind(design.noise, survey)
+    solver = _resolve(solver, noise)
+    if noise.has_closed_form:
+        known = fit_known_shape(design, blocks, noise, method, solver)
+        optimum, uncertainty = known.optimum, classical(known, blocks.n)
+    else:
+        found = fit_iteratively(design, blocks, noise, method, solver)
+        optimum, uncertainty = found.optimum, adjusted(found)
+    if noise.has_closed_form and noise.is_constant and design.mean.intercept:
+        sums = goodness.from_triangle(known)
+    else:
+        sums = goodness.from_rows(optimum, noise, blocks)
+    _review(optimum)
+    return Estimates(
+        design, variance, survey, method, blocks.n, n_dropped, optimum, uncertainty, sums
+    )
+
+
+def _resolve(solver: str | GradientDescent, noise: Noise) -> str | GradientDescent:
+    textbook = isinstance(solver, GradientDescent) and solver.learning_rate is not None
+    if (textbook or solver == "closed_form") and not noise.has_closed_form:
+        what = "A fixed learning_rate" if textbook else 'solver="closed_form"'
+        raise DataError(
+            f"{what} needs known relative variances, and this model estimates them "
+            f'({noise.equation}). Use solver="newton" or solver="gd".'
+        )
+    if solver == "auto":
+        return "closed_form" if noise.has_closed_form else "newton"
+    return GradientDescent() if solver == "gd" else solver
+
+
+def _review(optimum: Optimum) -> None:
+    if not np.isfinite(optimum.coef.sum() + (0 if optimum.exact else optimum.expected.sum())):
+        raise FitError("The estimates overflow. Change the data's units so that they are nearer 1.")
+    if optimum.exact:
+        warn(
+            "The fit is exact: the mean passes through every row, so sigma is 0 and there is no "
+            "likelihood. If the data have noise, use fewer coefficients."
+        )
+    if not optimum.converged:
+        warn(
+            f"Gradient descent did not converge in {counted(len(optimum.trace) - 1, 'step')}; the "
+            "fit is its last iterate. Raise max_steps, or use the default solver."
+        )

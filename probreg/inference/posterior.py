@@ -1,0 +1,113 @@
+"""Draws from the posterior of the coefficients and the variance parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.arguments import check_count
+from probreg.arrays import LOG_2PI, Array, cholesky, invert
+from probreg.data.blocks import Block, Blocks
+from probreg.data.rows import Rows, needed
+from probreg.errors import FitError, warn
+from probreg.inference.densities import Density, Joint, Marginal
+from probreg.inference.estimates import Estimates
+from probreg.inference.propriety import has_ridge
+from probreg.inference.samplers import Proposal, Sampler
+from probreg.inference.variance_table import restricted_top
+from probreg.progress import progress
+from probreg.solvers.joint import JointLikelihood
+from probreg.variance.base import MeanNoise
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A row a draw, one chain after another."""
+
+    centred: Array
+    theta: Array
+
+
+def draw_posterior(
+    estimates: Estimates, rows: Rows | None, draws: int, chains: int, rng: np.random.Generator
+) -> Draws:
+    check_count("draws", draws, least=4)
+    check_count("chains", chains)
+    estimates.require_noise("posterior")
+    if not estimates.optimum.converged:
+        raise FitError("The solver did not converge. Fit with the default solver, then sample.")
+    if estimates.noise.has_closed_form:
+        return _exact(estimates, draws * chains, rng)
+    blocks = needed(rows, "Sampling the posterior").blocks
+    with np.errstate(all="ignore"), progress("Sampling", "draws") as bar:
+        is_joint = isinstance(estimates.noise, MeanNoise)
+        density, start = _joint(estimates, blocks) if is_joint else _marginal(estimates, blocks)
+        points = Sampler(density, rng, bar).sample(start, chains, draws).reshape(draws * chains, -1)
+        batches = np.split(points, range(density.batch, len(points), density.batch))
+        delta, theta = map(
+            np.concatenate, zip(*(density.parameters(b, rng) for b in batches), strict=True)
+        )
+    return Draws(estimates.problem(blocks).frame.centred(delta), theta)
+
+
+def _exact(estimates: Estimates, count: int, rng: np.random.Generator) -> Draws:
+    """``sigma^2`` is RSS over a chi-square, and given it the coefficients are normal."""
+    uncertainty, df = estimates.uncertainty, estimates.residual_df
+    ratio = df / rng.chisquare(df, (count, 1)) if estimates.noise.size else np.ones((count, 1))
+    z = rng.standard_normal((count, len(estimates.names))) * np.sqrt(ratio)
+    return Draws(
+        estimates.optimum.centred + z @ uncertainty.root.T, uncertainty.theta + np.log(ratio)
+    )
+
+
+def _marginal(estimates: Estimates, blocks: Blocks) -> tuple[Density, Proposal]:
+    likelihood, top = restricted_top(estimates, blocks)
+    problem, noise, theta = likelihood.problem, estimates.noise, top.theta
+    total = problem.passes.reduce(
+        lambda w: np.exp(noise.log_variance(theta, w.features)).sum(), np.add
+    )
+    typical = float(total / blocks.n)
+    if has_ridge(likelihood, top, typical):
+        warn(
+            "The posterior is improper: the mean can pass exactly through some rows while their "
+            "noise goes to zero. The draws describe only the region around the fit. "
+            f"{noise.remedy}."
+        )
+    density = Marginal(problem, theta, typical)
+    if not noise.bounded:
+        return density, _laplace(theta, top.observed)
+    se = np.sqrt(np.square(_laplace(theta, top.metric).root).sum(axis=0))
+    return density, Proposal(
+        np.log(theta + se / 2), np.diag(np.minimum(1.5 * se / (theta + se / 2), 2))
+    )
+
+
+def _joint(estimates: Estimates, blocks: Blocks) -> tuple[Density, Proposal]:
+    problem = estimates.problem(blocks)
+    mode = np.append(np.zeros(len(estimates.names)), estimates.optimum.theta)
+    top = JointLikelihood(problem).at(mode)
+    assert top is not None
+    return Joint(problem), _laplace(mode, top.observed)
+
+
+def _laplace(mode: Array, information: Array) -> Proposal:
+    R = cholesky(information)
+    if R is None:
+        raise FitError("The posterior is flat at the fit. Use a simpler variance model.")
+    return Proposal(mode, invert(R).T)
+
+
+def by_row(
+    estimates: Estimates, block: Block, draws: Draws, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return each row's log density and a replicate of it, for each draw: ``(draws, rows)``."""
+    noise = estimates.noise
+    mean = draws.centred @ estimates.optimum.centring.columns(block.X)
+    if isinstance(noise, MeanNoise):
+        log_v = noise.at_means(draws.theta, block.Z, mean)[0]
+    else:
+        log_v = noise.log_variance(draws.theta, noise.features(block.Z, None))
+    sd = np.exp(0.5 * log_v)
+    log_density = -0.5 * (LOG_2PI + log_v + np.square((block.y - mean) / sd))
+    return log_density, mean + sd * rng.standard_normal(mean.shape)

@@ -1,0 +1,99 @@
+"""Standard errors and intervals for the variance parameters."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from probreg.arguments import check_probability
+from probreg.arrays import Array
+from probreg.data.blocks import Blocks
+from probreg.data.rows import Rows, needed
+from probreg.errors import FitError
+from probreg.inference import student
+from probreg.inference.estimates import Estimates
+from probreg.inference.profile import Profile
+from probreg.inference.uncertainty import theta_covariance
+from probreg.progress import progress
+from probreg.solvers.climb import climb
+from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
+from probreg.solvers.newton import Newton
+from probreg.solvers.objective import Point
+from probreg.solvers.problem import WorkBlock
+
+KEPT_LEVEL = 0.95
+
+_ALWAYS_PROFILED_BELOW = 2000
+_NEGLIGIBLE_SKEW = 0.15
+"""A Wald limit is off the profile's by about a sixth of the skew, as a share of the half-width."""
+
+
+def variance_table(estimates: Estimates, rows: Rows | None, level: float) -> pd.DataFrame:
+    check_probability("level", level)
+    if estimates.noise.shape_is_known:
+        limits = _chi_square_limits(estimates, level)
+    elif estimates.kept and level == KEPT_LEVEL:
+        limits = estimates.kept.variance_limits
+    else:
+        blocks = needed(rows, "A variance table at any level but 0.95").blocks
+        limits = variance_limits(estimates, blocks, level)
+    parameters, uncertainty = estimates.noise.parameters, estimates.uncertainty
+    se = parameters.standard_errors(uncertainty.theta, uncertainty.W)
+    table = np.column_stack([estimates.variance_values, se, limits])
+    return pd.DataFrame(table, list(parameters.names), ["estimate", "se", "lower", "upper"])
+
+
+def variance_limits(estimates: Estimates, blocks: Blocks, level: float) -> Array:
+    """Return each parameter's lower and upper limit: ``(parameters, 2)``."""
+    if estimates.noise.shape_is_known:
+        return _chi_square_limits(estimates, level)
+    parameters, df = estimates.noise.parameters, estimates.residual_df
+    cut = float(student.multiplier(level, df))
+    with np.errstate(all="ignore"), progress("Profiling", "parameters", len(parameters)) as bar:
+        likelihood, top = restricted_top(estimates, blocks)
+        limits = _wald_limits(likelihood, top, cut)
+        for j in np.flatnonzero(np.isnan(limits[0])):
+            profile = Profile(likelihood, top, parameters.matrix[j])
+            limits[:, j] = profile.limit(cut, -1), profile.limit(cut, 1)
+            bar.update()
+    return parameters.from_linear(limits).T
+
+
+def restricted_top(estimates: Estimates, blocks: Blocks) -> tuple[ProfileLikelihood, Point]:
+    """Return the restricted likelihood and its maximum, climbing the last bit if REML was skipped."""
+    likelihood = ProfileLikelihood(estimates.problem(blocks), restricted=True)
+    run = climb(likelihood, estimates.uncertainty.theta, Newton(estimates.noise.bounded, tol=1e-5))
+    if run is None:
+        raise FitError("The restricted likelihood is not finite at the fit. Fit the model again.")
+    return likelihood, run.point
+
+
+def _chi_square_limits(estimates: Estimates, level: float) -> Array:
+    df, tails = estimates.residual_df, np.array([1 - level, 1 + level]) / 2
+    linear = estimates.uncertainty.theta + np.log(df / special.chdtri(df, tails))[:, None]
+    return estimates.noise.parameters.from_linear(linear).T
+
+
+def _wald_limits(likelihood: ProfileLikelihood, top: Point, cut: float) -> Array:
+    """Return ``(2, parameters)`` limits where the likelihood is all but quadratic, else NaN."""
+    problem = likelihood.problem
+    rows = problem.noise.parameters.matrix
+    if problem.blocks.n < _ALWAYS_PROFILED_BELOW:
+        return np.full((2, len(rows)), np.nan)
+    W = theta_covariance(top, problem.noise.bounded, observed=True)
+    sds = np.sqrt(np.einsum("ij,ij->i", rows @ W, rows))
+    steps = cut * (rows @ W) / sds[:, None]
+    cubes, squares = problem.passes.reduce(partial(_skew_sums, top.theta, steps), np.add)
+    limits = rows @ top.theta + np.outer([-cut, cut], sds)
+    skew = cubes / squares * (1 + problem.noise.bounded)  # a variance is twice as skew as its log
+    return np.where(skew < _NEGLIGIBLE_SKEW, limits, np.nan)
+
+
+def _skew_sums(theta: Array, steps: Array, work: WorkBlock) -> Array:
+    """Sum the cubes and squares of the change in each row's log variance, for each step."""
+    change = np.abs(gradient_at(theta, work).dot(steps))
+    square = change * change
+    return np.array([np.einsum("ij,ij->i", square, change), square.sum(axis=1)])

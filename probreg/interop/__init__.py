@@ -1,0 +1,1 @@
+"""ArviZ, statsmodels and saved files."""

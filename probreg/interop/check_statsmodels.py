@@ -1,0 +1,145 @@
+"""Check a fit against statsmodels, run on the same numbers."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probreg.arrays import EPS, Array
+from probreg.data.blocks import Block
+from probreg.errors import listing
+from probreg.inference.coefficients import coef_table
+from probreg.inference.estimates import Estimates
+from probreg.inference.prediction import fitted_rows
+from probreg.report.page import Page, number
+from probreg.solvers.least_squares import exact_residuals
+from probreg.variance.base import MeanNoise
+
+_TOLERANCE = 1e-7
+"""Relative to a value or, for a coefficient, to its standard error if that is larger."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StatsmodelsCheck:
+    """The outcome of `Fit.check_statsmodels`. Printing it gives the verdict and the table.
+
+    Attributes
+    ----------
+    agrees
+        Whether every row of the table agrees to seven digits.
+    table
+        Columns ``ours``, ``theirs`` and ``difference``.
+    """
+
+    agrees: bool
+    table: pd.DataFrame
+    _verdict: str
+
+    def __bool__(self) -> bool:
+        return self.agrees
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+    def _page(self) -> Page:
+        written = self.table.map(lambda value: number(value, 10))
+        written["difference"] = self.table["difference"].map(lambda value: number(value, 2))
+        return Page("Check against statsmodels", tables={"": written}, notes=[self._verdict])
+
+
+def check_statsmodels(estimates: Estimates, block: Block) -> StatsmodelsCheck:
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    X = estimates.optimum.centring.plain_columns(block.X).T
+    sd = np.ones(len(X)) if estimates.optimum.exact else fitted_rows(estimates, block)[1]
+    constant = estimates.noise.is_constant or estimates.optimum.exact
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # their complaints about conditioning show in the table
+        theirs = (OLS(block.y, X) if constant else WLS(block.y, X, weights=sd**-2)).fit()
+        rows = _rows(estimates, theirs, WLS(block.y - estimates.optimum.mean(block.X), X, sd**-2))
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["ours", "theirs", "scale"])
+    scale = np.maximum(table.pop("scale"), table["ours"].abs())
+    table["difference"] = table["ours"] - table["theirs"]
+    differing = list(table.index[~(table["difference"].abs() <= _TOLERANCE * scale)])
+    against = "statsmodels OLS" if constant else "statsmodels WLS at the fitted weights"
+    verdict = f"probreg agrees with {against} on all {len(table)} quantities."
+    if differing:
+        blame = _who_is_off(estimates, block, theirs.params, sd)
+        verdict = f"probreg and {against} disagree on {listing(differing)}. {blame}"
+    return StatsmodelsCheck(not differing, table, verdict)
+
+
+def _rows(estimates: Estimates, theirs: Any, of_residuals: Any) -> dict[str, tuple[float, ...]]:
+    """Pair up what must agree, each with the scale that its difference is judged on."""
+    noise, optimum, n = estimates.noise, estimates.optimum, estimates.n_obs
+    ours, rows = coef_table(estimates, None, 0.95, "adjusted"), {}
+
+    def pair(kind: str, mine: Any, other: Array, scale: Any) -> None:
+        values = zip(mine, other, np.broadcast_to(scale, len(other)), strict=True)
+        rows.update({f"{kind}[{name}]": v for name, v in zip(estimates.names, values, strict=True)})
+
+    if optimum.exact:
+        sizes = np.abs(theirs.model.endog).max() / np.abs(theirs.model.exog).max(axis=0)
+        pair("coef", optimum.coef, theirs.params, sizes)
+        return rows
+    if isinstance(noise, MeanNoise):  # the joint maximum is not the weighted least-squares one
+        zero = np.zeros(len(optimum.coef))
+        rows["chi2"] = (
+            estimates.goodness.chi2,
+            float(of_residuals.wendog @ of_residuals.wendog),
+            0,
+        )
+        rows["loglik"] = (estimates.loglik, of_residuals.loglike(zero), n)
+        return rows
+    pair("coef", optimum.coef, theirs.params, ours["se"])
+    if noise.has_closed_form and noise.size:
+        pair("se", ours["se"], theirs.bse, 0)
+    else:
+        pair(
+            "expected se",
+            np.sqrt(optimum.expected.diagonal()),
+            np.sqrt(theirs.normalized_cov_params.diagonal()),
+            0,
+        )
+    if noise.is_constant:
+        rows["sigma2_unbiased"] = (estimates.sigma2_unbiased, theirs.scale, 0)
+    chi2 = estimates.goodness.chi2
+    if not noise.is_constant:
+        rows["chi2"] = (chi2, theirs.ssr, 1)
+    if abs(chi2 / n - 1) < 1e-5:  # statsmodels rescales the weights to make this so
+        rows["loglik"] = (estimates.loglik, theirs.llf, n)
+    if np.isfinite(estimates.goodness.r_squared):
+        rows["r_squared"] = (estimates.goodness.r_squared, theirs.rsquared, 1)
+    return rows
+
+
+def _who_is_off(estimates: Estimates, block: Block, their_coef: Array, sd: Array) -> str:
+    """Judge by the residual sums of squares, computed in doubled precision."""
+    optimum = estimates.optimum
+    if not optimum.converged:
+        return "probreg's solver did not converge; use the default solver."
+    scale = np.ones(len(sd)) if estimates.noise.is_constant else sd
+    ours, theirs = (
+        float(np.square(exact_residuals(optimum.centring, coef, block)[0] / scale).sum())
+        for coef in (optimum.coef, their_coef)
+    )
+    sums = f"its residual sum of squares is {theirs:.10g}, against probreg's {ours:.10g}"
+    R = np.linalg.qr(optimum.centring.plain_columns(block.X).T / scale[:, None], mode="r")
+    if theirs > ours * (1 + 1e-12):
+        return (
+            f"statsmodels is the one that is off: {sums}. Its default solver loses digits when "
+            "columns are nearly collinear or differ greatly in size; centring them helps it."
+        )
+    if theirs >= ours * (1 - 1e-12) and (condition := np.linalg.cond(R)) * EPS > _TOLERANCE / 1000:
+        return (
+            f"statsmodels is probably the one that is off: {sums}, and it works on uncentred "
+            f"columns, whose condition number is {condition:.1e}. Centre them to check."
+        )
+    return f"probreg may be the one that is off, as statsmodels does no worse: {sums}. Please report it."

@@ -1,0 +1,203 @@
+"""The front door: a model's description, and fitting it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from probreg.arguments import check_choice
+from probreg.data.design import (
+    Design,
+    array_design,
+    check_response,
+    formula_design,
+    learn,
+    with_columns,
+)
+from probreg.data.formula import parse
+from probreg.data.partitions import header_of, is_dask_frame, partitions_of
+from probreg.data.parts import InMemory, Parts, keep_first
+from probreg.data.rows import Rows
+from probreg.data.table import Table, as_table
+from probreg.errors import DataError
+from probreg.fit import Fit
+from probreg.inference.estimates import estimate
+from probreg.inference.kept import self_contained
+from probreg.inference.loglik import loglik_at
+from probreg.solvers.descent import GradientDescent
+from probreg.variance import Constant, LogLinear
+from probreg.variance.base import VarianceModel
+
+_SOLVERS = ("auto", "closed_form", "newton", "gd")
+
+
+@dataclass(frozen=True)
+class GaussianLinearModel:
+    """The model ``y_i ~ Normal(x_i'w, sd_i^2)``, with rows independent. It holds no data.
+
+    Parameters
+    ----------
+    formula
+        The mean, such as ``"y ~ x + I(x**2) + group"``. It sees the table's columns, ``np``
+        and formulaic's transforms. Without one, fit arrays with ``fit(X, y)``.
+    variance
+        The noise: a variance model, or a formula such as ``"~ x"`` for `LogLinear`.
+    method
+        ``"ml"`` or ``"reml"``. Intervals use the restricted likelihood under either.
+    missing
+        ``"raise"``, or ``"drop"`` to leave out rows with a missing value in any column used.
+    intercept
+        Whether to add one to arrays. A formula says so itself, with ``0 +``.
+
+    Examples
+    --------
+    >>> model = pr.GaussianLinearModel("length ~ weight")
+    >>> model.fit(pr.datasets.spring()).coef.round(3).to_dict()
+    {'Intercept': 22.227, 'weight': 33.491}
+    """
+
+    formula: str | None = None
+    variance: VarianceModel | str = field(default_factory=Constant)
+    _: KW_ONLY
+    method: Literal["ml", "reml"] = "ml"
+    missing: Literal["raise", "drop"] = "raise"
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("ml", "reml"))
+        check_choice("missing", self.missing, ("raise", "drop"))
+        if not isinstance(self.intercept, bool | np.bool_):
+            raise DataError(f"intercept={self.intercept!r} is not usable. Pass True or False.")
+        if self.formula is not None:
+            _check_formula(self.formula, self.intercept)
+        object.__setattr__(self, "variance", _as_variance_model(self.variance))
+        if self.method == "reml" and not self._variance._has_reml:
+            raise DataError(
+                f"{type(self.variance).__name__} has no REML fit, as its noise depends on the "
+                'coefficients. Use method="ml", or Power of a column.'
+            )
+
+    def fit(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        columns: Any = None,
+        solver: str | GradientDescent = "auto",
+    ) -> Fit:
+        """Maximise the likelihood. The data are never changed.
+
+        Parameters
+        ----------
+        data
+            With a formula, a table: a pandas, polars or Dask data frame, or a dict of
+            columns. Without one, ``X``: rows by columns, a data frame, or one value a row.
+            Unnamed columns are ``x0, x1, ...``.
+        y
+            The response, one value a row, if there is no formula.
+        columns
+            More per-row values by name, which the variance model sees and the mean does not.
+        solver
+            ``"auto"``, ``"closed_form"`` (where the relative variances are known),
+            ``"newton"``, ``"gd"``, or a `GradientDescent`.
+
+        Examples
+        --------
+        >>> pr.GaussianLinearModel().fit([0, 1, 2, 3], [1.0, 3.1, 4.9, 7.0]).coef.round(2).to_dict()
+        {'Intercept': 1.03, 'x0': 1.98}
+        """
+        if not isinstance(solver, GradientDescent):
+            check_choice("solver", solver, _SOLVERS)
+        with self._open(data, y, columns) as (layout, tables):
+            design, usable, blocks, dropped = learn(layout, tables)
+            estimates = estimate(
+                design, self._variance, blocks, method=self.method, solver=solver, n_dropped=dropped
+            )
+            if not blocks.in_memory:
+                return Fit(self_contained(estimates, blocks), None)
+            table, block = (
+                parts.reduce(lambda x: x, keep_first) for parts in (usable, blocks.parts)
+            )
+            return Fit(estimates, Rows.keep(design, table, block))
+
+    def loglik(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        coef: Mapping[str, float] | Sequence[float] | Any,
+        variance_params: Mapping[str, float] | Sequence[float] | Any,
+        columns: Any = None,
+    ) -> float:
+        """Evaluate ``-1/2 sum(log(2 pi sd_i^2) + (y_i - x_i'w)^2 / sd_i^2)`` at chosen parameters.
+
+        `coef` and `variance_params` are given by name (a dict or Series) or in the order
+        that a fit has them. The data are given as to `fit`.
+
+        Examples
+        --------
+        >>> model, data = pr.GaussianLinearModel("length ~ weight"), pr.datasets.spring()
+        >>> round(model.loglik(data, coef=[22, 33], variance_params={"sigma": 2}), 3)
+        -9.268
+        """
+        with self._open(data, y, columns) as (layout, tables):
+            design, _, blocks, _ = learn(layout, tables, fitting=False)
+            return loglik_at(design, self._variance, blocks, coef, variance_params)
+
+    @property
+    def _variance(self) -> VarianceModel:
+        assert isinstance(self.variance, VarianceModel)
+        return self.variance
+
+    def _lay_out(self, data: Any, y: Any, columns: Any) -> tuple[Design, Table]:
+        """Read data in memory as one table, and say which of its columns play which part."""
+        check_response(self.formula, y)
+        noise = self._variance._encoder()
+        if self.formula is None:
+            design, table = array_design(data, y, bool(self.intercept), noise, self.missing)
+        else:
+            table = as_table(data)
+            design = formula_design(parse(self.formula), noise, self.missing, table)
+        table = with_columns(table, columns)
+        table.require(design.columns)
+        return design, table
+
+    @contextmanager
+    def _open(self, data: Any, y: Any, columns: Any) -> Iterator[tuple[Design, Parts[Table]]]:
+        with np.errstate(all="ignore"):  # every result is checked to be finite instead
+            if not is_dask_frame(data):
+                design, table = self._lay_out(data, y, columns)
+                yield design, InMemory([table])
+                return
+            if self.formula is None or columns is not None:
+                raise DataError("A Dask frame needs a formula, and all its columns in the frame.")
+            design, _ = self._lay_out(header_of(data), y, None)
+            with partitions_of(data, design.columns) as partitions:
+                yield design, partitions
+
+
+def _check_formula(formula: object, intercept: bool) -> None:
+    if not isinstance(formula, str):
+        raise DataError(
+            f"The formula must be text such as 'y ~ x', not a {type(formula).__name__}. "
+            "Data go to fit, and a variance model to variance=."
+        )
+    if parse(formula).response is None:
+        raise DataError(f"The formula {formula!r} has no response. Write it like 'y ~ x'.")
+    if not intercept:
+        raise DataError("intercept=False is for arrays. In a formula, write 'y ~ 0 + x'.")
+
+
+def _as_variance_model(variance: object) -> VarianceModel:
+    if isinstance(variance, str):
+        return LogLinear(variance)
+    if not isinstance(variance, VarianceModel):
+        raise DataError(
+            f"variance={variance!r} is not a variance model. Pass one such as Constant() or "
+            "Power('x'), or a formula such as '~ x'."
+        )
+    return variance

@@ -1,0 +1,84 @@
+"""A scikit-learn estimator. Needs the ``sklearn`` extra."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "probreg.sklearn needs scikit-learn 1.6 or later. In probreg's folder, run: "
+        'pip install ".[sklearn]"'
+    ) from error
+
+from probreg.arrays import Array
+from probreg.data.table import Table, predictor_table
+from probreg.inference.prediction import new_bands
+from probreg.model import GaussianLinearModel
+from probreg.variance import Constant
+from probreg.variance.base import VarianceModel
+
+__all__ = ["GaussianRegressor"]
+
+
+class GaussianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression with a model of the noise, for pipelines and searches.
+
+    Parameters
+    ----------
+    variance
+        A variance model or a formula, in the names of X's columns (``x0, x1, ...`` if it
+        has none). None means `Constant`.
+    method
+        ``"ml"`` or ``"reml"``.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The whole result.
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+
+    Examples
+    --------
+    >>> from probreg.sklearn import GaussianRegressor
+    >>> data = pr.datasets.engel()
+    >>> regressor = GaussianRegressor(pr.Power("income")).fit(data[["income"]], data["foodexp"])
+    >>> regressor.coef_.round(3)
+    array([0.584])
+    """
+
+    def __init__(
+        self, variance: VarianceModel | str | None = None, method: Literal["ml", "reml"] = "ml"
+    ) -> None:
+        self.variance = variance
+        self.method = method
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to `X`, of shape ``(rows, features)``, and `y`, of shape ``(rows,)``."""
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        variance = Constant() if self.variance is None else self.variance
+        self.fit_ = GaussianLinearModel(variance=variance, method=self.method).fit(
+            self._table(X), y
+        )
+        coef = self.fit_.coef.to_numpy(copy=True)
+        self.intercept_, self.coef_ = float(coef[0]), coef[1:]
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Predict the mean and, if asked, the standard error of a new observation.
+
+        That error combines the row's noise with the uncertainty of the mean.
+        """
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        found = new_bands(self.fit_._estimates, self._table(X), noise=return_std)
+        return (found.mean.copy(), found.se.copy()) if return_std else found.mean.copy()
+
+    def _table(self, X: Array) -> Table:
+        names = getattr(self, "feature_names_in_", None)
+        return predictor_table(X, None if names is None else list(names))

@@ -1,0 +1,1 @@
+"""Least squares, Newton's method, gradient descent, and the likelihoods that they climb."""

@@ -1,0 +1,188 @@
+"""The fit where the noise's shape is estimated: by the user's method, and by REML for intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from probreg.arrays import EPS, Array, solve_definite
+from probreg.data import limits
+from probreg.data.blocks import Blocks
+from probreg.data.design import Design
+from probreg.errors import DataError, FitError
+from probreg.solvers.climb import Outcome, Rule, Run, free_in
+from probreg.solvers.descent import Ascent, GradientDescent
+from probreg.solvers.failure import no_maximum
+from probreg.solvers.joint import JointLikelihood
+from probreg.solvers.least_squares import least_squares
+from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
+from probreg.solvers.newton import Newton
+from probreg.solvers.objective import Point
+from probreg.solvers.optimum import Optimum, covariance_of
+from probreg.solvers.problem import Frame, Problem
+from probreg.solvers.search import Search, search
+from probreg.variance.base import MeanNoise, Noise
+
+_NEGLIGIBLE_CORRECTION = 0.001
+
+
+@dataclass(frozen=True)
+class IterativeFit:
+    optimum: Optimum
+    problem: Problem
+    point: Point
+    """The REML maximum or, where the data are so many that it would change nothing, the ML one."""
+
+
+def fit_iteratively(
+    design: Design, blocks: Blocks, noise: Noise, method: str, solver: str | GradientDescent
+) -> IterativeFit:
+    _check_size(len(design.mean.labels), noise.size)
+    problem, variance = _problem(design, blocks, noise)
+    rule: Rule = Newton(noise.bounded)
+    if isinstance(solver, GradientDescent):
+        rule = Ascent(noise.bounded, solver.max_steps, solver.tol)
+    if isinstance(noise, MeanNoise):
+        return _fit_jointly(problem, variance, rule)
+    starts = noise.starts(variance)
+    if method == "ml":
+        return _fit_by_ml(problem, starts, rule)
+    found = search_profile(problem, starts, rule, restricted=True)
+    run = _chosen(found, rule, "restricted likelihood")
+    settled = run.point if run.outcome is Outcome.CONVERGED else restricted_maximum(problem, starts)
+    return IterativeFit(_optimum(found, run, rule), problem, settled)
+
+
+def search_profile(
+    problem: Problem,
+    starts: Sequence[Array],
+    rule: Rule,
+    *,
+    restricted: bool,
+    likely: Sequence[Array] = (),
+) -> Search[ProfileLikelihood]:
+    make = partial(ProfileLikelihood, restricted=restricted)
+    return search(make, problem, lambda _: starts, rule, likely)
+
+
+def restricted_maximum(
+    problem: Problem, starts: Sequence[Array], likely: Sequence[Array] = ()
+) -> Point:
+    rule = Newton(problem.noise.bounded)
+    found = search_profile(problem, starts, rule, restricted=True, likely=likely)
+    return _chosen(found, rule, "restricted likelihood, which intervals need,").point
+
+
+def _check_size(p: int, q: int) -> None:
+    if q > limits.VARIANCE_PARAMETERS or q * p * p > limits.CORRECTION_CELLS:
+        raise DataError(
+            f"The model has {q:,} variance parameters and {p:,} coefficients. The limits are "
+            f"{limits.VARIANCE_PARAMETERS:,} variance parameters, and {limits.CORRECTION_CELLS:,} "
+            "for their number times the square of the coefficients'. Pool some levels."
+        )
+
+
+def _problem(design: Design, blocks: Blocks, noise: Noise) -> tuple[Problem, float]:
+    """Set the search up around ordinary least squares, and return that fit's variance too."""
+    ols, n = least_squares(design, blocks), blocks.n
+    variance = 0.0 if ols.is_exact else ols.rss / n
+    if not variance and not noise.has_floor:
+        raise FitError(
+            "The mean passes through every row exactly, so the noise sd collapses to zero and "
+            "there is no noise to model. Use Constant(), or fewer coefficients."
+        )
+    frame = Frame(ols.centring, ols.centred, ols.root * np.sqrt(variance or 1.0))
+    floor = -np.inf if noise.has_floor else np.log(EPS**2 * (ols.explained @ ols.explained) / n)
+    return Problem(blocks, noise, frame, float(floor)), variance
+
+
+def _fit_by_ml(problem: Problem, starts: Sequence[Array], rule: Rule) -> IterativeFit:
+    found = search_profile(problem, starts, rule, restricted=False)
+    run = found.best()
+    if run and _correction_is_negligible(problem, run.point):
+        return IterativeFit(_optimum(found, run, rule), problem, run.point)
+    try:
+        reml = restricted_maximum(problem, starts, [run.point.theta] if run else [])
+    except FitError:
+        if not _best(found, rule):
+            raise no_maximum(found, "likelihood") from None
+        raise
+    if isinstance(rule, Newton) or run or not _best(found, rule):
+        found = found.extended([reml.theta], rule)
+    run = _chosen(found, rule, "likelihood", '; or use method="reml", which has one here')
+    return IterativeFit(_optimum(found, run, rule), problem, reml)
+
+
+def _fit_jointly(problem: Problem, variance: float, rule: Rule) -> IterativeFit:
+    noise = problem.noise
+    assert isinstance(noise, MeanNoise)
+    found = search(JointLikelihood, problem, JointLikelihood.starts, rule)
+    run = _chosen(found, rule, "likelihood")
+    noise.check_means(*found.objective.mean_range(run.point.delta))
+    flat = -0.5 * problem.blocks.n * (np.log(2 * np.pi * variance) + 1)
+    nested = noise.constant(variance) is not None
+    if nested and run.outcome is Outcome.CONVERGED and run.point.value < flat - 1e-9 * abs(flat):
+        raise no_maximum(found, "likelihood")  # a foothill, below constant variance itself
+    optimum = _optimum(found, run, rule)
+    held = problem.around(optimum.centred)
+    return IterativeFit(optimum, held, restricted_maximum(held, [], [run.point.theta]))
+
+
+def _best(found: Search[Any], rule: Rule) -> Run | None:
+    """Only gradient descent, whose steps the user limits, may return an unfinished climb."""
+    return found.best() or (found.best(Outcome.OUT_OF_STEPS) if isinstance(rule, Ascent) else None)
+
+
+def _chosen(found: Search[Any], rule: Rule, what: str, alternative: str = "") -> Run:
+    run = _best(found, rule)
+    if run is None:
+        raise no_maximum(found, what, alternative)
+    if isinstance(rule, Ascent):  # an unfinished climb may be on its way to a higher maximum
+        rival = found.best(Outcome.OUT_OF_STEPS)
+        if rival and rival.point.value > run.point.value + 1e-6:
+            return rival
+    return run
+
+
+def _correction_is_negligible(problem: Problem, point: Point) -> bool:
+    """Whether no row has enough say in the noise for REML to move an interval by 0.05%."""
+    allowed = _NEGLIGIBLE_CORRECTION / (2 + len(point.delta) / 4)
+    if 2 * len(point.theta) / problem.blocks.n >= allowed:  # the average row already has
+        return False
+    W, theta = solve_definite(point.metric, np.eye(len(point.theta))), point.theta
+    assert W is not None
+    return bool(
+        problem.passes.reduce(lambda w: gradient_at(theta, w).quadratic(W).max(), max) < allowed
+    )
+
+
+def _optimum(found: Search[Any], run: Run, rule: Rule) -> Optimum:
+    problem, point = found.objective.problem, run.point
+    centring, noise = problem.frame.centring, problem.noise
+    loglik, delta, theta = map(np.array, zip(*run.path, strict=True))
+    centred = problem.frame.centred(delta)
+    coefs, reported = centring.to_user(centred.T).T, noise.parameters.values(theta)
+    _check_representable(noise, reported[-1])
+    middles = found.objective.coef_covariances(point, free_in(point, noise.bounded))
+    root = problem.frame.root @ point.root
+    expected, observed = (covariance_of(centring, root, middle) for middle in middles)
+    return Optimum(
+        *(centring, coefs[-1], centred[-1], point.theta, expected, observed),
+        solver="gd" if isinstance(rule, Ascent) else "newton",
+        converged=run.outcome is Outcome.CONVERGED,
+        trace=np.column_stack([loglik, coefs, reported]),
+    )
+
+
+def _check_representable(noise: Noise, values: Array) -> None:
+    for item, value in zip(noise.parameters.items, values, strict=True):
+        if item.scale == "log variance" and not 1e-300 < value < 1e300:
+            raise FitError(
+                f"{item.name} is too large or too small to represent, because the noise depends "
+                "on a column that barely varies for its size. Shift or rescale that column, or "
+                "use LogLinear."
+            )

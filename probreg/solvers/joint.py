@@ -1,0 +1,123 @@
+"""The likelihood in the coefficients and ``theta`` together, for noise that depends on the mean.
+
+Row ``i`` contributes ``-(l_i + e_i^2) / 2`` with ``l_i`` its log variance. Below, ``D_i`` is
+the gradient of ``l_i`` and ``u_i`` that of ``mean_i / sd_i`` at a fixed sd.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from probreg.arrays import (
+    LOG_2PI,
+    Array,
+    cholesky,
+    invert,
+    merge_triangles,
+    solve_definite,
+    triangle,
+)
+from probreg.data.parts import add_each
+from probreg.solvers.objective import Point
+from probreg.solvers.problem import Problem, WorkBlock
+from probreg.variance.base import ByMean, MeanNoise
+
+
+@dataclass(frozen=True)
+class JointLikelihood:
+    """A function of ``(delta, theta)``, evaluated in one pass."""
+
+    problem: Problem
+
+    def at(self, params: Array) -> Point | None:
+        p = len(self.problem.frame.origin)
+        sums, lowest, highest = self.problem.passes.reduce(partial(_sums, params, p), _merge)
+        deviance, score, observed, expected, gram = sums
+        value = -0.5 * float(self.problem.blocks.n * LOG_2PI + deviance)
+        R = cholesky(gram)
+        if R is None or not np.isfinite(value + observed.sum()):
+            return None
+        derivatives = score, observed, expected, expected
+        theta, delta = params[p:], params[:p]
+        return Point(params, value, *derivatives, theta, delta, value, lowest, highest, invert(R))
+
+    def reach(self, point: Point, step: Array) -> float:
+        params, p = point.params, len(point.delta)
+        return self.problem.passes.reduce(
+            lambda work: float(np.abs(step @ _row_terms(params, p, work)[2]).max()), max
+        )
+
+    def coef_covariances(self, point: Point, free: Array) -> tuple[Array, Array]:
+        """Invert the expected and observed information, in the coordinates of ``u``."""
+        pick = np.zeros((len(point.params), len(point.delta)))
+        pick[: len(point.delta)] = invert(point.root).T
+        solved = [solve_definite(each, pick) for each in (point.expected, point.observed)]
+        expected, observed = (pick.T @ (np.nan * pick if s is None else s) for s in solved)
+        return expected, observed
+
+    def starts(self) -> list[Array]:
+        """Weight the rows by each pilot's power of the response, then set the level of the noise."""
+        noise = self.problem.noise
+        assert isinstance(noise, MeanNoise)
+        smallest = self.problem.passes.reduce(_smallest_response, min)
+        return [self._start(power, theta, smallest) for power, theta in noise.pilots()]
+
+    def mean_range(self, delta: Array) -> tuple[float, float]:
+        def extremes(work: WorkBlock) -> tuple[float, float]:
+            mean = work.mean + delta @ work.A[:-1]
+            return float(mean.min()), float(mean.max())
+
+        return self.problem.passes.reduce(extremes, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
+
+    def _start(self, power: float, theta: Array, smallest: float) -> Array:
+        def weigh(work: WorkBlock) -> Array:
+            return triangle(work.A * np.maximum(np.abs(work.block.y) / smallest, 1) ** -power)
+
+        R = self.problem.passes.reduce(weigh, merge_triangles)
+        params, p = np.append(invert(R[:-1, :-1]) @ R[:-1, -1], theta), len(R) - 1
+        chi2 = self.problem.passes.reduce(
+            lambda work: np.square(_row_terms(params, p, work)[1]).sum(), np.add
+        )
+        params[p] += np.log(chi2 / self.problem.blocks.n)
+        return params
+
+
+def _smallest_response(work: WorkBlock) -> float:
+    sizes = np.abs(work.block.y)
+    return float(sizes.min(initial=np.inf, where=sizes > 0))
+
+
+def _row_terms(params: Array, p: int, work: WorkBlock) -> tuple[Array, Array, Array, ByMean]:
+    """Return each row's log variance, ``e`` and ``D``, and the derivatives by the mean."""
+    noise, delta, theta = work.noise, params[:p], params[p:]
+    assert isinstance(noise, MeanNoise)
+    change = delta @ work.A[:-1]
+    mean = work.mean + change
+    features = noise.features(work.block.Z, mean)
+    log_v, by_mean = noise.log_variance(theta, features), noise.by_mean(theta, mean)
+    D = np.vstack([work.A[:-1] * by_mean.first, noise.gradient(features, log_v).dense()])
+    return log_v, (work.A[-1] - change) * np.exp(-0.5 * log_v), D, by_mean
+
+
+def _sums(params: Array, p: int, work: WorkBlock) -> tuple[tuple[Array, ...], float, float]:
+    log_v, e, D, by_mean = _row_terms(params, p, work)
+    Q, half_excess = work.A[:-1], 0.5 * (e * e - 1)
+    U = Q * np.exp(-0.5 * log_v)
+    gram, cross, mixed = U @ U.T, (U * e) @ D.T, (Q * half_excess) @ by_mean.mixed.T
+    score, expected, observed = D @ half_excess, 0.5 * D @ D.T, 0.5 * (D * e**2) @ D.T
+    score[:p] += U @ e
+    expected[:p, :p] += gram
+    observed[:p, :p] += gram - (Q * (half_excess * by_mean.second)) @ Q.T
+    cross[:, p:] -= mixed
+    observed[:p] += cross
+    observed[:, :p] += cross.T
+    return (log_v.sum() + e @ e, score, observed, expected, gram), log_v.min(), log_v.max()
+
+
+def _merge(
+    a: tuple[tuple[Array, ...], float, float], b: tuple[tuple[Array, ...], float, float]
+) -> tuple[tuple[Array, ...], float, float]:
+    return add_each(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2])

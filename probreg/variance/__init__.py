@@ -1,0 +1,19 @@
+"""The variance models: what the standard deviation of each row's noise is."""
+
+from probreg.variance.components import ConstantPlusProportional, KnownPlusScatter
+from probreg.variance.group import ByGroup
+from probreg.variance.known import Constant, Known, Weighted
+from probreg.variance.loglinear import LogLinear
+from probreg.variance.power import Power, PowerOfMean
+
+__all__ = [
+    "ByGroup",
+    "Constant",
+    "ConstantPlusProportional",
+    "Known",
+    "KnownPlusScatter",
+    "LogLinear",
+    "Power",
+    "PowerOfMean",
+    "Weighted",
+]

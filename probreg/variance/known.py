@@ -1,0 +1,114 @@
+"""Variance models whose relative variances are known, so that the fit has a closed form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.arrays import Array
+from probreg.data.encoders import Encoder, Forbidden, NumberEncoder
+from probreg.variance.base import Features, Noise, Survey, VarianceModel, check_column, ones
+from probreg.variance.parameters import SIGMA, Parameters
+from probreg.variance.vectors import Dense
+
+
+@dataclass(frozen=True)
+class Constant(VarianceModel):
+    """The same noise in every row: ``sd_i = sigma``. The fit is ordinary least squares.
+
+    Examples
+    --------
+    >>> fit = pr.GaussianLinearModel("length ~ weight", pr.Constant()).fit(pr.datasets.spring())
+    >>> round(fit.sigma2, 4), round(fit.sigma2_unbiased, 4)
+    (1.5126, 2.5209)
+    """
+
+    def _encoder(self) -> Encoder:
+        return NumberEncoder()
+
+    def _bind(self, encoder: Encoder, survey: Survey) -> Noise:
+        return KnownShape("sd = sigma", exponent=0)
+
+
+@dataclass(frozen=True)
+class Weighted(VarianceModel):
+    """Known weights, which are inverse variances: ``sd_i = sigma / sqrt(w_i)``.
+
+    Parameters
+    ----------
+    column
+        The column of weights. A row of weight zero counts as absent.
+
+    Examples
+    --------
+    >>> data = pr.datasets.spring().assign(readings=[1, 1, 4, 2, 0])
+    >>> pr.GaussianLinearModel("length ~ weight", pr.Weighted("readings")).fit(data).n_obs
+    4
+    """
+
+    column: str
+
+    def __post_init__(self) -> None:
+        check_column(self, self.column)
+
+    def _encoder(self) -> Encoder:
+        remedy = "Weights are inverse variances: make them positive, or zero to leave a row out."
+        negative = Forbidden(np.less, "negative weight", remedy)
+        return NumberEncoder((self.column,), forbidden=negative, zero_is_absent=True)
+
+    def _bind(self, encoder: Encoder, survey: Survey) -> Noise:
+        return KnownShape(f"sd = sigma / sqrt({self.column})", exponent=-1)
+
+
+@dataclass(frozen=True)
+class Known(VarianceModel):
+    """Error bars taken at their word: ``sd_i = err_i``, never rescaled.
+
+    Parameters
+    ----------
+    sd
+        The column of standard deviations, all positive.
+
+    Examples
+    --------
+    >>> model = pr.GaussianLinearModel(variance=pr.Known(sd="err"))
+    >>> fit = model.fit([1, 2, 3, 4], [1.1, 1.9, 3.2, 3.8], columns={"err": [0.1, 0.1, 0.2, 0.2]})
+    >>> round(fit.chi2, 2)
+    2.64
+    """
+
+    sd: str
+
+    def __post_init__(self) -> None:
+        check_column(self, self.sd)
+
+    def _encoder(self) -> Encoder:
+        return error_bars(self.sd)
+
+    def _bind(self, encoder: Encoder, survey: Survey) -> Noise:
+        return KnownShape(f"sd = {self.sd}", exponent=2, scaled=False)
+
+
+def error_bars(column: str) -> Encoder:
+    remedy = "A known sd must be positive: correct it, or remove those rows."
+    return NumberEncoder(
+        (column,), forbidden=Forbidden(np.less_equal, "zero or negative sd", remedy)
+    )
+
+
+class KnownShape(Noise):
+    """``v_i = sigma^2 |z_i|^exponent``, with ``theta = (log sigma^2,)`` or no ``sigma`` at all."""
+
+    shape_is_known = True
+
+    def __init__(self, equation: str, exponent: float, *, scaled: bool = True) -> None:
+        self.equation, self.exponent = equation, exponent
+        self.parameters = Parameters.one_each(*[SIGMA] * scaled)
+
+    def features(self, Z: Array, mean: Array | None) -> Features:
+        offset = self.exponent * np.log(np.abs(Z[:, 0])) if self.exponent else 0.0
+        return Features(offset, ones(len(Z)) if self.size else Dense(np.empty((0, len(Z)))))
+
+    def constant(self, variance: float) -> Array | None:
+        return None if self.exponent else np.log([variance])

@@ -1,0 +1,132 @@
+"""A regression for the log variance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from probreg.arrays import Array, invert, merge_triangles, squares, triangle
+from probreg.data.blocks import Block, Blocks
+from probreg.data.centring import Centring, check_magnitudes, checked_inverse
+from probreg.data.encoders import Encoder
+from probreg.data.formula import parse
+from probreg.data.terms import TermEncoder
+from probreg.errors import DataError
+from probreg.variance.base import MAX_STARTS, Features, Noise, Survey, VarianceModel
+from probreg.variance.parameters import Parameter, Parameters
+from probreg.variance.vectors import Dense
+
+
+@dataclass(frozen=True)
+class LogLinear(VarianceModel):
+    """The log variance is linear in some terms: ``sd_i = exp(z_i'gamma / 2)``.
+
+    Parameters
+    ----------
+    formula
+        The terms, such as ``"x + g"`` or ``"~ x + g"``. Passing the text itself as a
+        model's ``variance`` means the same.
+
+    Examples
+    --------
+    >>> fit = pr.GaussianLinearModel("foodexp ~ income", "~ income").fit(pr.datasets.engel())
+    >>> fit.variance_params.round(4).to_dict()
+    {'log_variance[Intercept]': 6.7038, 'log_variance[income]': 0.002}
+    """
+
+    formula: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.formula, str):
+            raise DataError("LogLinear takes a formula as text. Write it like LogLinear('x + g').")
+        formula = parse(self.formula)
+        if formula.response or "." in formula.tokens:
+            raise DataError(
+                f"The variance formula {self.formula!r} must list its terms, with no response and "
+                "no dot. Write it like '~ x + g'."
+            )
+        if not (formula.terms().terms or formula.terms().intercept):
+            raise DataError(f"The variance formula {self.formula!r} is empty. Use Constant().")
+
+    def _encoder(self) -> Encoder:
+        return TermEncoder(parse(self.formula).terms())
+
+    def _survey(self, encoder: Encoder, blocks: Blocks) -> Survey:
+        return _survey(encoder, blocks)
+
+    def _bind(self, encoder: Encoder, survey: Survey) -> Noise:
+        return _LogLinear(encoder, survey)
+
+
+def log_linear_in(encoder: Encoder, blocks: Blocks) -> Noise:
+    """Bind log-linear noise to columns that are already in the blocks."""
+    return _LogLinear(encoder, _survey(encoder, blocks))
+
+
+def _survey(encoder: Encoder, blocks: Blocks) -> Survey:
+    centring = Centring.near(blocks.sample(256).Z, encoder.intercept)
+    R, low, high = blocks.reduce(partial(_measure, centring), _merge)
+    R = R / np.sqrt(blocks.n)
+    try:
+        check_magnitudes(np.maximum(high, -low), encoder.names)
+        checked_inverse(R[:-1, :-1], centring, encoder.labels)
+    except DataError as error:
+        raise DataError(f"In the variance formula: {error}") from None
+    return {"shift": centring.shift, "triangle": R, "extremes": np.array([low, high])}
+
+
+def _measure(centring: Centring, block: Block) -> tuple[Array, Array, Array]:
+    """Take the triangle of the columns and a column of ones, and each column's extremes."""
+    A = centring.columns(block.Z, spare=1)
+    A[-1] = 1
+    if not centring.intercept:
+        return triangle(A), block.Z.min(axis=0), block.Z.max(axis=0)
+    R = np.zeros((len(A), len(A)))
+    R[:-1, :-1] = triangle(A[:-1])
+    R[0, -1] = R[0, 0]
+    return R, block.Z.min(axis=0), block.Z.max(axis=0)
+
+
+def _merge(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+    return merge_triangles(a[0], b[0]), np.minimum(a[1], b[1]), np.maximum(a[2], b[2])
+
+
+class _LogLinear(Noise):
+    """``theta`` holds the coefficients of orthonormal columns that span the user's."""
+
+    remedy = "Use fewer terms in the variance formula, or pool small groups"
+
+    def __init__(self, encoder: Encoder, survey: Survey) -> None:
+        R = survey["triangle"]
+        self.centring = Centring(survey["shift"], encoder.intercept)
+        self.R, self.inverse = R[:-1, :-1], invert(R[:-1, :-1])
+        self.level = R[:-1, -1]  # the theta nearest to a log variance of one in every row
+        self.spans_constant = abs(R[-1, -1]) < 1e-9
+        self.extremes = survey["extremes"]
+        items = [Parameter("log_variance", "plain", "variance_term", n) for n in encoder.labels]
+        self.parameters = Parameters(tuple(items), self.centring.to_user(self.inverse))
+        terms = ["g[Intercept]"] * encoder.intercept + [f"g[{n}] * {n}" for n in encoder.names]
+        shown = " + ".join(terms if len(terms) <= 4 else [*terms[:3], "..."])
+        self.equation = f"log(sd^2) = {shown}".replace("g[", "log_variance[")
+
+    def features(self, Z: Array, mean: Array | None) -> Features:
+        return Features(0.0, Dense(self.inverse.T @ self.centring.columns(Z)))
+
+    def constant(self, variance: float) -> Array | None:
+        return self.level * np.log(variance) if self.spans_constant else None
+
+    def starts(self, variance: float) -> list[Array]:
+        """Constant variance; then 2 up and down per sd of each column, but at most 6 on a row."""
+        flat = self.level * np.log(variance)
+        columns = self.centring.uncentred(self.R)[:, self.centring.intercept :]
+        means = self.level @ columns
+        centred = columns - np.outer(self.level, means)
+        sds, reach = np.sqrt(squares(centred)), np.abs(self.extremes - means).max(axis=0)
+        tilts = [
+            c * min(2 / sd, 6 / r) for c, sd, r in zip(centred.T, sds, reach, strict=True) if r
+        ]
+        if len(tilts) > 1:  # the one that singles out a categorical's first level
+            tilts.insert(0, np.sum(tilts, axis=0) / np.sqrt(len(tilts)))
+        return [flat, *(flat + sign * tilt for tilt in tilts for sign in (1, -1))][:MAX_STARTS]
