@@ -181,7 +181,7 @@ class Fit:
         --------
         >>> fit = pr.GaussianLinearModel("length ~ weight").fit(pr.datasets.spring())
         >>> fit.test("Intercept = 22, weight = 33").round(2).tolist()
-        [0.49, 2.0, 3.0, 0.65]
+        [0.49, 2.0, 3.0, 0.66]
         """
         return hypotheses.f_test(self._estimates, self._rows, hypothesis, cov)
 

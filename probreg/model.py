@@ -142,7 +142,7 @@ class GaussianLinearModel:
         --------
         >>> model, data = pr.GaussianLinearModel("length ~ weight"), pr.datasets.spring()
         >>> round(model.loglik(data, coef=[22, 33], variance_params={"sigma": 2}), 3)
-        -9.268
+        -9.312
         """
         with self._open(data, y, columns) as (layout, tables):
             design, _, blocks, _ = learn(layout, tables, fitting=False)

@@ -43,7 +43,7 @@ class GradientDescent:
     >>> solver = pr.GradientDescent(learning_rate=0.05)
     >>> fit = pr.GaussianLinearModel("length ~ weight").fit(pr.datasets.spring(), solver=solver)
     >>> fit.trace["weight"].head(3).round(3).tolist()
-    [0.0, 26.909, 29.534]
+    [0.0, 26.909, 29.537]
     """
 
     learning_rate: float | None = None

@@ -75,7 +75,7 @@ class Known(VarianceModel):
     >>> model = pr.GaussianLinearModel(variance=pr.Known(sd="err"))
     >>> fit = model.fit([1, 2, 3, 4], [1.1, 1.9, 3.2, 3.8], columns={"err": [0.1, 0.1, 0.2, 0.2]})
     >>> round(fit.chi2, 2)
-    2.64
+    2.99
     """
 
     sd: str

@@ -1,0 +1,66 @@
+"""Small data sets, and one model of each kind to run on them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import probreg as pr
+
+VARIANCES = {
+    "constant": pr.Constant(),
+    "weighted": pr.Weighted("w"),
+    "known": pr.Known(sd="err"),
+    "fixed_power": pr.Power("x", sd_power=0.5),
+    "loglinear": pr.LogLinear("x + z"),
+    "group": pr.ByGroup("g"),
+    "power": pr.Power("x"),
+    "power_of_mean": pr.PowerOfMean(),
+    "fixed_power_of_mean": pr.PowerOfMean(sd_power=1),
+    "proportional": pr.ConstantPlusProportional("x"),
+    "scatter": pr.KnownPlusScatter(sd="err"),
+}
+CLOSED_FORM = ["constant", "weighted", "known", "fixed_power"]
+OF_MEAN = ["power_of_mean", "fixed_power_of_mean"]
+PROFILED = [kind for kind in VARIANCES if kind not in CLOSED_FORM + OF_MEAN]
+
+each_variance = pytest.mark.parametrize("kind", VARIANCES)
+each_variance_and_method = pytest.mark.parametrize(
+    ("kind", "method"),
+    [(k, m) for k in VARIANCES for m in ("ml", "reml") if m == "ml" or k not in OF_MEAN],
+)
+
+
+def simulated(n=60, seed=0):
+    """Simulated rows that every variance model can be fitted to."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(1, 10, n), rng.normal(size=n)
+    y = 20 + 4 * x + z + np.hypot(1, 0.4 * x) * rng.normal(size=n)
+    others = {"w": rng.uniform(0.5, 2, n), "err": rng.uniform(0.5, 1.5, n)}
+    return pd.DataFrame({"y": y, "x": x, "z": z, "g": np.resize(list("abc"), n), **others})
+
+
+def fit(kind, data=None, formula="y ~ x + z", method="ml", **options):
+    model = pr.GaussianLinearModel(formula, VARIANCES.get(kind, kind), method=method)
+    return model.fit(simulated() if data is None else data, **options)
+
+
+def fan():
+    y = [3.1, 4.8, 7.4, 8.5, 11.9, 12.1, 16.6, 15.4, 21.3, 18.6, 26.2, 21.5]
+    return pd.DataFrame({"x": np.arange(1.0, 13), "y": y})
+
+
+def groups(**values):
+    return pd.DataFrame([(g, float(y)) for g, ys in values.items() for y in ys], columns=["g", "y"])
+
+
+def solo():
+    return groups(a=[1, 2, 4, 5], b=[10, 13, 14, 19], c=[7])
+
+
+def welch():
+    return groups(a=[10.1, 9.8, 10.3, 9.9, 10.0, 10.2, 9.7, 10.0], b=[11, 13, 15])
+
+
+def standards():
+    y = [2.15, 2.02, 10.4, 9.7, 41.5, 38.9, 192, 209, 1060, 985]
+    return pd.DataFrame({"x": np.repeat([1.0, 5, 20, 100, 500], 2), "y": y})
