@@ -1,0 +1,160 @@
+# %% [markdown]
+# # 1. Hooke's spring
+#
+# Hang a weight on a spring and it stretches. We have five measurements, and want the length
+# at weights we have not tried. We fit a line in plain NumPy, then do the same with probreg.
+#
+# The first cell of each tutorial only sets up a folder for the figures.
+
+# %%
+import os
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import probreg as pr
+
+HERE = Path(__file__).parent if "__file__" in globals() else Path.cwd()  # a notebook has no file
+OUTPUT = Path(os.environ.get("PROBREG_TUTORIAL_OUTPUT", HERE / "output"))
+OUTPUT.mkdir(parents=True, exist_ok=True)
+BLUE, ORANGE = "#003f6b", "#d55e00"
+
+
+def save(fig, name):
+    fig.savefig(OUTPUT / name, dpi=110)
+    print(f"Saved {OUTPUT / name}")
+
+
+# %% [markdown]
+# ## The data
+#
+# `weight` is in kilograms and `length` in centimetres. We predict the length, so it is the
+# **response**, $y$. The weight is the **predictor**, $x$.
+
+# %%
+data = pr.datasets.spring()
+x, y = data["weight"].to_numpy(), data["length"].to_numpy()
+print(data)
+
+# %% [markdown]
+# ## The model
+#
+# Hooke's law says that the stretch is proportional to the load:
+#
+# $$y \approx w_0 + w_1 x.$$
+#
+# $w_0$ is the length with no load, and $w_1$ is the stretch for each kilogram. These two
+# unknowns are the **coefficients**. (Many books call them weights. Here that word is taken.)
+#
+# Each coefficient multiplies a **feature**, a number worked out from the predictor. Our
+# features are $1$ and $x$. Put them side by side, a row for each measurement, and you have the
+# **design matrix** $X$. All five predictions are then one product, $Xw$.
+
+# %%
+X = np.column_stack([np.ones(len(x)), x])
+print(f"\nThe design matrix:\n{X}")
+
+# %% [markdown]
+# ## How wrong is a line?
+#
+# A **residual** is a measurement minus its prediction. To score a line, square the residuals,
+# so that misses above and below cannot cancel, and add them up:
+#
+# $$\mathrm{RSS}(w) = \sum_i (y_i - w_0 - w_1 x_i)^2 = \lVert y - Xw \rVert^2.$$
+#
+# This is the residual sum of squares. Try it on a guess.
+
+
+# %%
+def rss(w):
+    return np.sum((y - X @ w) ** 2)
+
+
+guess = np.array([30.0, 25.0])
+print(f"\nThe guess {guess} has residuals {y - X @ guess} and RSS {rss(guess):.2f}.")
+
+# %% [markdown]
+# ## Least squares
+#
+# **Least squares** picks the $w$ with the lowest RSS. RSS is a bowl in $w$, and its gradient
+# is $2 X^\top (Xw - y)$. At the bottom the gradient is zero, which gives the **normal
+# equation**:
+#
+# $$X^\top X \, w = X^\top y.$$
+#
+# That is two linear equations in two unknowns.
+
+# %%
+w = np.linalg.solve(X.T @ X, X.T @ y)
+residuals = y - X @ w
+print(f"\nLeast squares: length = {w[0]:.3f} + {w[1]:.3f} * weight")
+print(f"Its residuals are {residuals.round(2)} and its RSS is {rss(w):.2f}.")
+
+# %% [markdown]
+# Read another way, the normal equation says $X^\top (y - Xw) = 0$. The residuals are at right
+# angles ("normal") to every feature: nothing is left in them that a feature could explain.
+
+# %%
+print(f"X' residuals = {X.T @ residuals}")
+
+fig, axes = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+ends = np.array([0, 2.1])
+for ax, title, line in zip(axes, ["A guess", "Least squares"], [guess, w], strict=True):
+    ax.plot(x, y, "o", color="black", markersize=4, label="measured", zorder=3)
+    ax.plot(ends, line[0] + line[1] * ends, color=BLUE, linewidth=1, label="line")
+    ax.vlines(x, X @ line, y, color=ORANGE, linewidth=3, label="residual")
+    ax.set(xlabel="weight (kg)", title=f"{title}: RSS = {rss(line):.1f}")
+axes[0].set_ylabel("length (cm)")
+axes[0].legend()
+save(fig, "01_residuals.png")
+
+# %% [markdown]
+# ## The same with probreg
+#
+# The formula `length ~ weight` builds the design matrix, with the column of ones included
+# as `Intercept`. probreg finds the same minimum without forming $X^\top X$, which loses digits
+# when features are nearly alike.
+#
+# For now, read the summary's `estimate` column and the 95% limits beside it. Tutorial 4
+# explains the likelihood and `sigma`.
+
+# %%
+fit = pr.GaussianLinearModel("length ~ weight").fit(data)
+print(f"\n{fit.summary()}")
+print(f"\nLargest difference from our NumPy coefficients: {np.abs(fit.coef - w).max():.1e}")
+
+# %% [markdown]
+# ## Predictions
+#
+# `predict` gives the line's value, `mean`, and two 95% intervals:
+#
+# - `mean_lower` to `mean_upper` is for the true line. Five points do not fix it exactly.
+# - `lower` to `upper` is for one new measurement. It is wider, as that has noise of its own.
+
+# %%
+loads = [1.5, 0.8]
+predictions = fit.predict({"weight": loads})
+print(f"\n{predictions.round(2)}")
+for load, row in zip(loads, predictions.itertuples(), strict=True):
+    print(f"At {load} kg expect {row.mean:.1f} cm (between {row.lower:.1f} and {row.upper:.1f}).")
+
+ax = fit.plot()
+ax.set(xlabel="weight (kg)", ylabel="length (cm)")
+save(ax.figure, "01_fit.png")
+
+# %% [markdown]
+# ## A second opinion
+#
+# `check_statsmodels` hands the same numbers to statsmodels, an independent library, and
+# compares the answers.
+
+# %%
+check = fit.check_statsmodels()
+print(f"\n{check}")
+
+# %% [markdown]
+# **Try it.** Predict at 20 kg. The interval grows, but it still assumes a straight line.
+# Would a real spring oblige?
+#
+# **Next:** finding the bottom of the bowl without solving an equation.

@@ -1,0 +1,187 @@
+# %% [markdown]
+# # 2. Gradient descent
+#
+# The normal equation jumps straight to the best line. Most models have no such formula, and
+# have to be fitted by walking downhill. The spring is a good place to learn the walk, because
+# we know where it should end.
+
+# %%
+import os
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import probreg as pr
+
+HERE = Path(__file__).parent if "__file__" in globals() else Path.cwd()  # a notebook has no file
+OUTPUT = Path(os.environ.get("PROBREG_TUTORIAL_OUTPUT", HERE / "output"))
+OUTPUT.mkdir(parents=True, exist_ok=True)
+BLUE, ORANGE, GREY = "#003f6b", "#d55e00", "#777777"
+
+
+def save(fig, name):
+    fig.savefig(OUTPUT / name, dpi=110)
+    print(f"Saved {OUTPUT / name}")
+
+
+# %%
+data = pr.datasets.spring()
+X, y = np.column_stack([np.ones(len(data)), data["weight"]]), data["length"].to_numpy()
+model = pr.GaussianLinearModel("length ~ weight")
+best = model.fit(data).coef.to_numpy()
+print(f"The bottom of the bowl is at {best.round(6)}.")
+
+# %% [markdown]
+# ## The update rule
+#
+# The loss is $\mathrm{RSS}(w) = \lVert y - Xw \rVert^2$. Its gradient, $2 X^\top (Xw - y)$,
+# points uphill. So start at zero and keep stepping the other way:
+#
+# $$w \leftarrow w - \eta \, 2 X^\top (Xw - y).$$
+#
+# The number $\eta$ is the **learning rate**. It sets the size of the steps.
+
+
+# %%
+def descend(rate, steps):
+    """Return the coefficients at every step. Row 0 is the start."""
+    path = [np.zeros(2)]
+    for _ in range(steps):
+        gradient = 2 * X.T @ (X @ path[-1] - y)
+        path.append(path[-1] - rate * gradient)
+    return np.array(path)
+
+
+def rss(w):
+    """Score one line, or an array of lines with the coefficients on its last axis."""
+    return np.sum((y - w @ X.T) ** 2, axis=-1)
+
+
+path = descend(rate=0.01, steps=500)
+print("\nstep  intercept      slope        RSS")
+for step in [0, 1, 2, 10, 100, 500]:
+    print(f"{step:4} {path[step, 0]:10.6f} {path[step, 1]:10.6f} {rss(path[step]):10.3f}")
+
+# %% [markdown]
+# ## The same with probreg
+#
+# Given a `learning_rate`, `GradientDescent` runs this very loop, and `fit.trace` records it.
+# probreg warns if the steps run out before it has reached the bottom to many digits. We catch
+# the warning so as to print it.
+
+# %%
+solver = pr.GradientDescent(learning_rate=0.01, max_steps=500)
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always", pr.ProbregWarning)
+    fit = model.fit(data, solver=solver)
+for warning in caught:
+    print(f"\nWarning: {warning.message}")
+
+difference = np.abs(fit.trace[["Intercept", "weight"]].to_numpy() - path).max()
+print(f"Largest difference from our loop, at any step: {difference:.1e}")
+print(f"Distance still to go: {np.linalg.norm(fit.coef - best):.1e}")
+
+# %% [markdown]
+# `plot_trace` draws the coefficients by step. It also draws the log-likelihood, which goes up
+# whenever RSS goes down (tutorial 4 says why).
+
+# %%
+save(fit.plot_trace(), "02_trace.png")
+
+# %% [markdown]
+# ## Too small, too large
+#
+# The bowl is steep in one direction and shallow in another. Its curvatures in those directions
+# are the eigenvalues $\lambda$ of $2 X^\top X$. Along each, one step multiplies the distance
+# to the bottom by $1 - \eta \lambda$. So:
+#
+# - If $\eta \lambda$ is tiny, the distance hardly shrinks. The shallow direction sets the pace.
+# - If $\eta \lambda > 1$, the step overshoots and the path zigzags.
+# - If $\eta \lambda > 2$, each overshoot is worse than the last. The steep direction sets this
+#   limit.
+
+# %%
+shallow, steep = np.linalg.eigvalsh(2 * X.T @ X)
+limit = 2 / steep
+print(f"\nThe curvatures are {shallow:.2f} and {steep:.2f}, so the rate must be below {limit:.4f}.")
+
+rates = [0.001, 0.01, 0.09, 0.12]
+for rate in rates:
+    start, end = np.linalg.norm(descend(rate, 100)[[0, -1]] - best, axis=1)
+    fate = "closing in" if end < start else "diverging"
+    print(f"Rate {rate:<5}: {end:7.2g} from the bottom after 100 steps, {fate}")
+
+# %% [markdown]
+# Here is the bowl from above. Each ring joins lines with the same RSS, and every step sets
+# off at right angles to its ring.
+
+# %%
+grid = np.stack(np.meshgrid(np.linspace(-45, 85, 200), np.linspace(-35, 85, 200)), axis=-1)
+fig, axes = plt.subplots(2, 2, figsize=(8, 7.6), sharex=True, sharey=True, layout="constrained")
+for ax, rate in zip(axes.flat, rates, strict=True):
+    steps = 30 if rate < limit else 3
+    ax.contour(*grid.T, rss(grid).T, np.geomspace(50, 51200, 6), colors=GREY, linewidths=0.6)
+    ax.plot(*descend(rate, steps).T, ".-", color=BLUE, linewidth=0.8, markersize=4, label="steps")
+    ax.plot(0, 0, "s", color="black", label="start")
+    ax.plot(*best, "*", color=ORANGE, markersize=12, label="lowest RSS")
+    ax.set(title=f"Rate {rate}, first {steps} steps", aspect="equal")
+    ax.set(xlabel="intercept (cm)", ylabel="slope (cm/kg)")
+    ax.label_outer()
+axes[0, 0].legend(loc="upper right")
+save(fig, "02_paths.png")
+
+# %% [markdown]
+# probreg works out the limit too, and refuses a rate beyond it.
+
+# %%
+try:
+    model.fit(data, solver=pr.GradientDescent(learning_rate=0.12))
+except pr.FitError as error:
+    print(f"\nFitError: {error}")
+
+# %% [markdown]
+# ## Units matter
+#
+# Give the weights in grams. It is the same spring and the same line. But a change in the slope
+# now moves the predictions 1,000 times as far, so the bowl becomes a narrow trench.
+#
+# A rate of $1 / \lambda_\text{steep}$ is safe. With it, shrinking the distance along the shallow
+# direction by a factor of $e$ takes about $\lambda_\text{steep} / \lambda_\text{shallow}$ steps.
+
+# %%
+grams = data.assign(weight=1000 * data["weight"])
+X_grams = X * [1, 1000]
+shallow_grams, steep_grams = np.linalg.eigvalsh(2 * X_grams.T @ X_grams)
+print(f"\nSteep over shallow, in kilograms: {steep / shallow:,.0f}")
+print(f"Steep over shallow, in grams:     {steep_grams / shallow_grams:,.0f}")
+
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always", pr.ProbregWarning)
+    stuck = model.fit(grams, solver=pr.GradientDescent(learning_rate=1 / steep_grams))
+for warning in caught:
+    print(f"Warning: {warning.message}")
+print(f"In grams the intercept is still {stuck.coef['Intercept']:.3f}. It should be {best[0]:.3f}.")
+
+# %% [markdown]
+# ## Descent without tuning
+#
+# The cure is to change coordinates so that the bowl is round. Then downhill points straight at
+# the bottom. This is **preconditioning**.
+#
+# `solver="gd"` does it for you, chooses each step's size from the last two gradients, and
+# reports in your own units. With five rows it makes the bowl perfectly round. With many it
+# works from a sample of the rows, and takes some more steps.
+
+# %%
+print()
+for unit, table in {"kg": data, "g": grams}.items():
+    untuned = model.fit(table, solver="gd")
+    intercept, slope = untuned.coef
+    print(f"Untuned: {intercept:.3f} cm + {slope:.5g} cm/{unit}, at step {len(untuned.trace) - 1}")
+
+# %% [markdown]
+# **Try it.** Run `descend` with a rate of exactly `limit`. What does $1 - \eta \lambda$ predict?
+#
+# **Next:** a lower RSS is not always a better model.
