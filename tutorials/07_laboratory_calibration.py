@@ -1,0 +1,197 @@
+# %% [markdown]
+# # 7. A laboratory calibration
+#
+# An instrument gives a signal, and we want a concentration. So we measure standards of known
+# concentration, fit a curve, and read it backwards. The noise model decides how far to trust
+# a reading, and how little we can detect.
+
+# %%
+import os
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import probreg as pr
+
+HERE = Path(__file__).parent if "__file__" in globals() else Path.cwd()  # a notebook has no file
+OUTPUT = Path(os.environ.get("PROBREG_TUTORIAL_OUTPUT", HERE / "output"))
+OUTPUT.mkdir(parents=True, exist_ok=True)
+BLUE, ORANGE, GREY = "#003f6b", "#d55e00", "#777777"
+
+
+def save(fig, name):
+    fig.savefig(OUTPUT / name, dpi=110)
+    print(f"Saved {OUTPUT / name}")
+
+
+# %% [markdown]
+# ## Standards and blanks
+#
+# These data are simulated: four readings at each of eight levels. The first level is a
+# **blank**, with nothing in it. Blanks show what the instrument does on its own.
+
+# %%
+data = pr.datasets.calibration()
+levels = data.groupby("concentration")["signal"].agg(mean="mean", sd="std")
+print(f"The simulated signal at each level:\n{levels.round(2)}")
+blank_sd, top_sd = levels["sd"].iloc[[0, -1]]
+print(f"The top standard is {top_sd / blank_sd:.0f} times as noisy as the blank.")
+
+# %% [markdown]
+# ## Weights of 1, 1/x or 1/x²?
+#
+# Instrument software often offers these three. A weight is one over a variance, so each is a
+# noise model under another name:
+#
+# | Weight | Noise sd | In probreg |
+# |---|---|---|
+# | 1 | constant | `Constant()` |
+# | 1/x | grows as the square root of x | `Power("concentration", sd_power=0.5)` |
+# | 1/x² | grows in proportion to x | `Power("concentration", sd_power=1)` |
+#
+# The last two say that a blank has no noise at all, which would give it infinite weight.
+
+# %%
+formula = "signal ~ concentration"
+weightings = {
+    "1": pr.Constant(),
+    "1/x": pr.Power("concentration", sd_power=0.5),
+    "1/x^2": pr.Power("concentration", sd_power=1),
+}
+try:
+    pr.GaussianLinearModel(formula, weightings["1/x^2"]).fit(data)
+except pr.DataError as error:
+    print(f"\nDataError: {error}")
+
+# %% [markdown]
+# To choose among the three, set the blanks aside and let the likelihood rank them. All the fits
+# must use the same rows. R² is no help here: it is close to 1 for each.
+
+# %%
+standards = data[data["concentration"] > 0]
+fits = {name: pr.GaussianLinearModel(formula, v).fit(standards) for name, v in weightings.items()}
+weights = pr.compare(fits)
+r_squared = pd.Series({name: fit.r_squared for name, fit in fits.items()})
+print(f"\n{weights.table[['loglik', 'aicc', 'delta']].assign(r_squared=r_squared).round(3)}")
+print(f"Of the three weightings, the best is {weights.best}.")
+if len(weights.ties) > 1:
+    print(f"But {' and '.join(weights.ties)} are within 2 in AICc, which is too close to call.")
+
+# %% [markdown]
+# ## A model that keeps the blanks
+#
+# Many instruments have two kinds of noise: a background that is always there, and an error in
+# proportion to the amount. Independent variances add, so
+#
+# $$\text{sd} = \sqrt{\text{constant}^2 + (\text{proportional} \cdot x)^2}.$$
+#
+# This is `ConstantPlusProportional`. Rank it against the others on the same rows, then fit it
+# to all of them.
+
+# %%
+model = pr.GaussianLinearModel(formula, pr.ConstantPlusProportional("concentration"))
+fits["two-part"] = model.fit(standards)
+ranking = pr.compare(fits)
+runner_up, gap = ranking.table.index[1], ranking.table["delta"].iloc[1]
+print(f"\nOf all four, {ranking.table.index[0]} leads, {gap:.1f} ahead of {runner_up} in AICc.")
+
+curve = model.fit(data)
+print(f"\n{curve.summary()}\n")
+
+x = np.geomspace(1, 100, 200)
+fig, ax = plt.subplots(figsize=(6.5, 4.4), layout="constrained")
+ax.plot(levels["sd"].drop(0), "o", color="black", label="sd of the four readings")
+styles = [(":", "black"), ("-.", GREY), ("--", ORANGE), ("-", BLUE)]
+for (name, fit), (style, colour) in zip(fits.items(), styles, strict=True):
+    sd = fit.predict({"concentration": x})["noise_sd"]
+    ax.loglog(x, sd, style, color=colour, label=f"weight {name}" if name in weightings else name)
+ax.set(xlabel="concentration", ylabel="noise sd of the signal", title="Four models of the noise")
+ax.legend(loc="lower right")
+save(fig, "07_noise.png")
+
+# %% [markdown]
+# ## Reading an unknown
+#
+# The estimate is where the line reaches the sample's signal. The interval holds every
+# concentration whose prediction band includes that signal. Compare what the two-part model and
+# the unweighted fit say about a weak, a middling and a strong sample.
+
+# %%
+unweighted = pr.GaussianLinearModel(formula).fit(data)
+signals = pd.Series([5.0, 40.0, 150.0], index=["weak", "middling", "strong"])
+readings, naive = curve.inverse_predict(signals), unweighted.inverse_predict(signals)
+print(f"\n{pd.concat({'two-part': readings, 'unweighted': naive}, axis=1).round(2)}")
+
+ratios = (naive["upper"] - naive["lower"]) / (readings["upper"] - readings["lower"])
+for sample, ratio in ratios.items():
+    print(f"For the {sample} sample, the unweighted interval is {ratio:.1f} times as wide.")
+
+# %% [markdown]
+# Reading a sample several times averages away some of its noise, though none of the curve's own
+# uncertainty. Pass the mean signal and the number of replicates.
+
+# %%
+estimate, lower, upper = curve.inverse_predict(40.0, replicates=4).iloc[0]
+print(f"\nA mean signal of 40 over four readings: {estimate:.2f} ({lower:.2f} to {upper:.2f})")
+
+# %% [markdown]
+# Beyond the top standard, nothing says that the curve stays straight. probreg warns.
+
+# %%
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always", pr.ProbregWarning)
+    curve.inverse_predict(400.0)
+for warning in caught:
+    print(f"Warning: {warning.message}")
+
+# %% [markdown]
+# ## The detection limit
+#
+# It takes two steps. First find the signal that a blank exceeds only 5% of the time. Anything
+# above that threshold counts as detected. Then find the concentration whose signal exceeds the
+# threshold 95% of the time. That is the **detection limit**.
+#
+# It rests on the noise near zero. An unweighted fit takes that from all the standards, the
+# noisy top ones included.
+
+# %%
+limit, naive_limit = curve.detection_limit(), unweighted.detection_limit()
+print(f"\nThe detection limit is {limit:.2f}.")
+print(
+    f"The unweighted fit says {naive_limit:.2f}, which is {naive_limit / limit:.0f} times that.\n"
+)
+
+x = np.linspace(0, 2, 200)
+band = curve.predict({"concentration": x}, level=0.9)  # leaves 5% on each side
+threshold = band["upper"].iloc[0]
+low = data[data["concentration"] <= 2]
+fig, ax = plt.subplots(figsize=(6.5, 4.4), layout="constrained")
+ax.plot(low["concentration"], low["signal"], "o", color="black", markersize=4, label="readings")
+ax.fill_between(x, band["lower"], band["upper"], color="#c6dbef", label="90% prediction band")
+ax.plot(x, band["mean"], color=BLUE, label="fitted line")
+ax.axhline(threshold, color="black", linestyle=":", label="threshold")
+ax.vlines(limit, 0, threshold, color=ORANGE, linestyle="--", linewidth=2, label="detection limit")
+ax.set(xlabel="concentration", ylabel="signal", ylim=(0, None), title="The foot of the curve")
+ax.legend()
+save(fig, "07_detection_limit.png")
+
+# %% [markdown]
+# ## Saving the curve
+#
+# `save` writes a small JSON file with the formula and the estimates, and none of the rows. Load
+# it later to read new samples.
+
+# %%
+curve.save(OUTPUT / "07_curve.json")
+print(f"\nSaved {OUTPUT / '07_curve.json'}")
+loaded = pr.load(OUTPUT / "07_curve.json")
+change = (loaded.inverse_predict(signals) - readings).abs().to_numpy().max()
+print(f"Largest change in a reading after loading: {change:.1g}")
+
+# %% [markdown]
+# **Try it.** Ask `fits["1/x^2"]` for its detection limit. Why can it not have one?
+#
+# **Next:** measurements that come with their own error bars.
