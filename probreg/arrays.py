@@ -18,11 +18,33 @@ Mask: TypeAlias = NDArray[np.bool_]
 EPS = float(np.finfo(float).eps)
 LOG_2PI = float(np.log(2 * np.pi))
 
-_GRAM_FROM = 2**13
+_GRAM_FROM = 2**12
 """Numbers in a block from which trying the Gram matrix saves time."""
 
 _MAX_INFLATION = 1e5
-"""A Gram matrix loses as many digits as its largest variance inflation factor has."""
+"""A Gram matrix loses as many digits as the sum of its variance inflation factors has."""
+
+
+_CACHED_PRODUCT = 10**6
+"""OpenBLAS multiplies matrices twice as fast when the product of their three sizes is below this."""
+
+
+def inner(A: Array, B: Array) -> Array:
+    """Return ``A B'`` for two sets of columns of the same rows."""
+    n, size = A.shape[-1], _CACHED_PRODUCT // max(len(A) * len(B), 1)
+    if n <= size or size < 1024:
+        return np.asarray(A @ B.T)
+    return np.asarray(sum(A[:, i : i + size] @ B[:, i : i + size].T for i in range(0, n, size)))
+
+
+def gram(A: Array) -> Array:
+    """Return ``A A'``. For few columns, a general product beats the symmetric one."""
+    if not 1 < len(A) < 32 or A.size < _GRAM_FROM:
+        return np.asarray(A @ A.T)
+    product = np.empty((len(A), len(A)))
+    product[:-1] = inner(A[:-1], A)
+    product[-1] = *product[:-1, -1], A[-1] @ A[-1]
+    return product
 
 
 def triangle(A: Array) -> Array:
@@ -33,9 +55,10 @@ def triangle(A: Array) -> Array:
     """
     k = len(A)
     if A.size >= _GRAM_FROM:
-        gram = A @ A.T
-        R = cholesky(gram)
-        if R is not None and (squares(invert(R), axis=1) * gram.diagonal()).max() < _MAX_INFLATION:
+        product = gram(A)
+        R = cholesky(product)
+        inflation = np.inf if R is None else squares(invert(R), axis=1) @ product.diagonal()
+        if R is not None and inflation < _MAX_INFLATION:
             return R
     R, *_ = lapack.dtpqrt(0, min(k, 16), np.zeros((k, k), order="F"), A.T, 1, 1)
     return np.asarray(R)

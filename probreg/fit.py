@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -346,4 +346,10 @@ def load(path: str | PathLike[str]) -> Fit:
 
 
 def _series(values: Array, names: tuple[str, ...], name: str) -> pd.Series[float]:
-    return pd.Series(values, index=list(names), name=name, copy=True)
+    return pd.Series(values, index=_index(names).view(), name=name, copy=True)
+
+
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    """Making an index of text takes a quarter as long as a whole small fit."""
+    return pd.Index(names, dtype=str)

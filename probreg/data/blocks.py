@@ -17,9 +17,8 @@ from probreg.data.parts import InMemory, Parts, Passes
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BLOCK_CELLS = 2**17
-_KEPT_CELLS = 2**22
-"""Prepared blocks are kept between passes up to this many numbers in all (32 MB)."""
+_BLOCK_CELLS = 90_000
+_NO_LABELS = pd.RangeIndex(2**62)
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,14 @@ class Block:
             rows = slice(start, start + size)
             yield Block(self.X[rows], self.y[rows], self.Z[rows], self.labels, self.start + start)
 
-    def take(self, rows: Array) -> Block:
-        return Block(self.X[rows], self.y[rows], self.Z[rows], self.index[rows])
+    def unlabelled(self, rows: Array) -> Block:
+        return Block(self.X[rows], self.y[rows], self.Z[rows], _NO_LABELS)
 
 
 def block_size(width: int) -> int:
-    return min(max(_BLOCK_CELLS // max(width, 1), 4096), 16384)
+    return min(
+        max(_BLOCK_CELLS // max(width, 1), 4100), 16400
+    )  # a power of two would thrash the cache
 
 
 @dataclass(frozen=True)
@@ -77,17 +78,19 @@ class Blocks:
         return self.parts.reduce(lambda part: reduce(merge, map(function, part.split(size))), merge)
 
     def prepared(self, prepare: Callable[[Block], T]) -> Passes[T]:
-        """Return the blocks in another form: made once if they are few, else anew in each pass."""
-        if self.in_memory and self.n * self.width <= _KEPT_CELLS:
+        """Return the blocks in another form: made once in memory, and in each pass on Dask."""
+        if self.in_memory:
             return InMemory(self.reduce(lambda block: [prepare(block)], add))
         return _Lazy(self, prepare)
 
     def sample(self, count: int) -> Block:
-        """Gather about `count` rows from all over the data."""
+        """Gather about `count` rows from all over the data, without their labels."""
+        if isinstance(self.parts, InMemory) and count >= self.n:
+            return self.parts.items[0]
         share = count / self.n
 
         def pick(part: Block) -> list[Block]:
-            return [part.take(spread_out(len(part), int(np.ceil(share * len(part)))))]
+            return [part.unlabelled(spread_out(len(part), int(np.ceil(share * len(part)))))]
 
         return _stacked(self.parts.reduce(pick, add))
 
@@ -96,7 +99,7 @@ def _stacked(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     X, y, Z = (np.concatenate([getattr(block, name) for block in blocks]) for name in "XyZ")
-    return Block(X, y, Z, blocks[0].index.append([block.index for block in blocks[1:]]))
+    return Block(X, y, Z, _NO_LABELS)
 
 
 @dataclass(frozen=True)

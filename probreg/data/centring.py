@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,8 @@ class Centring:
         A = np.empty((self.size + spare, len(X)))
         A[: self.intercept] = 1
         centred = A[self.intercept : self.size]
-        centred[...] = X.T
+        # Memory is read faster in order, so a block of rows is fetched before it is transposed.
+        centred[...] = (X.copy() if X.flags.c_contiguous else X).T
         if self.intercept:
             centred -= self.shift[:, None]
         return A
@@ -66,15 +67,15 @@ class Centring:
         return R
 
 
-def check_magnitudes(sizes: Array, names: Sequence[str]) -> None:
+def check_magnitudes(sizes: Iterable[float], names: Sequence[str]) -> None:
     """Refuse columns whose typical sizes would overflow or underflow a variance."""
-    extreme = ~(sizes <= limits.MAGNITUDE) | ((sizes < 1 / limits.MAGNITUDE) & (sizes != 0))
-    if extreme.any():
-        raise DataError(
-            f"Column {names[int(extreme.argmax())]!r} has values too large or too small to square "
-            f"safely. Change its units so that they lie between {1 / limits.MAGNITUDE:.0e} and "
-            f"{limits.MAGNITUDE:.0e}."
-        )
+    for size, name in zip(sizes, names, strict=True):
+        if size and not 1 / limits.MAGNITUDE <= size <= limits.MAGNITUDE:
+            raise DataError(
+                f"Column {name!r} has values too large or too small to square safely. Change its "
+                f"units so that they lie between {1 / limits.MAGNITUDE:.0e} and "
+                f"{limits.MAGNITUDE:.0e}."
+            )
 
 
 def checked_inverse(R: Array, centring: Centring, names: Sequence[str], remedy: str = "") -> Array:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from probreg.arrays import Array, invert, quadratic, solve_definite, squares
+from probreg.arrays import Array, inner, invert, quadratic, solve_definite, squares
 from probreg.solvers.climb import free_in
 from probreg.solvers.closed_form import KnownShapeFit
 from probreg.solvers.iterative import IterativeFit
@@ -112,4 +112,4 @@ def _weighted_leverage(theta: Array, root: Array, W: Array, work: WorkBlock) -> 
     log_v = work.noise.log_variance(theta, work.features)
     weights = work.noise.gradient(work.features, log_v).quadratic(W) * np.exp(-log_v)
     U = root.T @ work.A[:-1]
-    return np.asarray((U * weights) @ U.T)
+    return inner(U * weights, U)

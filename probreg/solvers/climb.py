@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,14 +40,14 @@ class Outcome(Enum):
     STALLED = auto()
 
 
-class Rule(Protocol):
-    @property
-    def max_steps(self) -> int: ...
+@dataclass(frozen=True)
+class Rule(ABC):
+    bounded: bool
+    max_steps: int = 200
+    tol: float = 1e-8
+    """How near the maximum to stop, in standard errors."""
 
-    @property
-    def tol(self) -> float:
-        """How near the maximum to stop, in standard errors."""
-
+    @abstractmethod
     def step(self, point: Point, previous: Point | None, newton: Array | None) -> Array | None:
         """Propose a step. `newton` is Newton's own, where the Hessian allows one."""
 
@@ -80,7 +81,8 @@ def climb(
         if newton is not None:
             before, decrement = decrement, float(point.score @ newton)
             settled = decrement < rule.tol**2 or before <= decrement < _NOISY_DECREMENT
-            if settled and _reach(objective, point, newton, _SETTLED_REACH) < _SETTLED_REACH:
+            still = max(_SETTLED_REACH, rule.tol)
+            if settled and _reach(objective, point, newton, still) < still:
                 verified = _is_determined(point, bounded)
                 return Run(Outcome.CONVERGED if verified else Outcome.STALLED, point, path)
             if any(_leads_to(point, newton, maximum) for maximum in known):

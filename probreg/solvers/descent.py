@@ -11,7 +11,7 @@ from probreg.arguments import check_count, is_number
 from probreg.arrays import EPS, Array, invert, triangle
 from probreg.data.blocks import Blocks
 from probreg.errors import DataError, FitError
-from probreg.solvers.climb import solve_free
+from probreg.solvers.climb import Rule, solve_free
 from probreg.solvers.least_squares import LeastSquares, Weigher
 from probreg.solvers.objective import Point
 
@@ -61,13 +61,8 @@ class GradientDescent:
             raise DataError(f"tol={self.tol!r} is not usable. Pass a number, 0 or more.")
 
 
-@dataclass(frozen=True)
-class Ascent:
+class Ascent(Rule):
     """The untuned rule for a likelihood: the gradient, scaled by the geometry of the rows."""
-
-    bounded: bool
-    max_steps: int
-    tol: float
 
     def step(self, point: Point, previous: Point | None, newton: Array | None) -> Array | None:
         direction = solve_free(point, point.metric, self.bounded)

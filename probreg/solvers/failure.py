@@ -19,6 +19,10 @@ _WIDE_SPAN = 15.0
 """A failed climb whose log variances span this much was on its way to a collapse."""
 
 
+def is_collapsing(point: Point) -> bool:
+    return point.highest - point.lowest > _WIDE_SPAN
+
+
 def no_maximum(search: Search[Any], what: str, alternative: str = "") -> FitError:
     """Make the error for a search of the `what` likelihood that did not converge."""
     problem: Problem = search.objective.problem
@@ -26,7 +30,7 @@ def no_maximum(search: Search[Any], what: str, alternative: str = "") -> FitErro
     if not search.runs:
         return FitError(f"The {what} is not finite at any starting point. {remedy}")
     point = max((run.point for run in search.runs), key=lambda point: point.highest - point.lowest)
-    if point.highest - point.lowest > _WIDE_SPAN or point.lowest < problem.log_floor:
+    if is_collapsing(point) or point.lowest < problem.log_floor:
         return FitError(
             f"The {what} has no maximum: the noise sd of {_collapsing(problem, point)} collapses "
             f"to zero, as the mean can pass through them exactly. {remedy}"

@@ -16,7 +16,7 @@ from probreg.data.design import Design
 from probreg.errors import DataError, FitError
 from probreg.solvers.climb import Outcome, Rule, Run, free_in
 from probreg.solvers.descent import Ascent, GradientDescent
-from probreg.solvers.failure import no_maximum
+from probreg.solvers.failure import is_collapsing, no_maximum
 from probreg.solvers.joint import JointLikelihood
 from probreg.solvers.least_squares import least_squares
 from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
@@ -25,9 +25,12 @@ from probreg.solvers.objective import Point
 from probreg.solvers.optimum import Optimum, covariance_of
 from probreg.solvers.problem import Frame, Problem
 from probreg.solvers.search import Search, search
+from probreg.solvers.shortcuts import restricted_start
 from probreg.variance.base import MeanNoise, Noise
 
 _NEGLIGIBLE_CORRECTION = 0.001
+_MILD = 10.0
+"""Columns no more collinear than this are not worth making orthonormal."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def fit_iteratively(
 ) -> IterativeFit:
     _check_size(len(design.mean.labels), noise.size)
     problem, variance = _problem(design, blocks, noise)
-    rule: Rule = Newton(noise.bounded)
+    rule: Rule = Newton(noise.bounded, tol=_tolerance(blocks.n))
     if isinstance(solver, GradientDescent):
         rule = Ascent(noise.bounded, solver.max_steps, solver.tol)
     if isinstance(noise, MeanNoise):
@@ -72,9 +75,15 @@ def search_profile(
 def restricted_maximum(
     problem: Problem, starts: Sequence[Array], likely: Sequence[Array] = ()
 ) -> Point:
-    rule = Newton(problem.noise.bounded)
+    """Find the REML estimate for the intervals, which need it less exactly than a fit does."""
+    rule = Newton(problem.noise.bounded, tol=_tolerance(problem.blocks.n, 100))
     found = search_profile(problem, starts, rule, restricted=True, likely=likely)
     return _chosen(found, rule, "restricted likelihood, which intervals need,").point
+
+
+def _tolerance(n: int, looser: float = 1) -> float:
+    """How near a maximum to stop, in standard errors. Those shrink as the rows grow."""
+    return min(max(1e-11 * n * looser, 1e-8), 1e-5 * looser**0.5)
 
 
 def _check_size(p: int, q: int) -> None:
@@ -95,7 +104,10 @@ def _problem(design: Design, blocks: Blocks, noise: Noise) -> tuple[Problem, flo
             "The mean passes through every row exactly, so the noise sd collapses to zero and "
             "there is no noise to model. Use Constant(), or fewer coefficients."
         )
-    frame = Frame(ols.centring, ols.centred, ols.root * np.sqrt(variance or 1.0))
+    root = ols.root * np.sqrt(variance or 1.0)
+    frame = Frame(
+        ols.centring, ols.centred, root if ols.collinearity > _MILD else np.eye(len(root))
+    )
     floor = -np.inf if noise.has_floor else np.log(EPS**2 * (ols.explained @ ols.explained) / n)
     return Problem(blocks, noise, frame, float(floor)), variance
 
@@ -105,13 +117,14 @@ def _fit_by_ml(problem: Problem, starts: Sequence[Array], rule: Rule) -> Iterati
     run = found.best()
     if run and _correction_is_negligible(problem, run.point):
         return IterativeFit(_optimum(found, run, rule), problem, run.point)
+    likely = [restricted_start(problem, run.point)] if found.is_settled and run else []
     try:
-        reml = restricted_maximum(problem, starts, [run.point.theta] if run else [])
+        reml = restricted_maximum(problem, starts, likely or [r.point.theta for r in found.maxima])
     except FitError:
         if not _best(found, rule):
             raise no_maximum(found, "likelihood") from None
         raise
-    if isinstance(rule, Newton) or run or not _best(found, rule):
+    if not found.is_settled and (run or not _best(found, rule)):
         found = found.extended([reml.theta], rule)
     run = _chosen(found, rule, "likelihood", '; or use method="reml", which has one here')
     return IterativeFit(_optimum(found, run, rule), problem, reml)
@@ -129,7 +142,7 @@ def _fit_jointly(problem: Problem, variance: float, rule: Rule) -> IterativeFit:
         raise no_maximum(found, "likelihood")  # a foothill, below constant variance itself
     optimum = _optimum(found, run, rule)
     held = problem.around(optimum.centred)
-    return IterativeFit(optimum, held, restricted_maximum(held, [], [run.point.theta]))
+    return IterativeFit(optimum, held, restricted_maximum(held, [run.point.theta]))
 
 
 def _best(found: Search[Any], rule: Rule) -> Run | None:
@@ -143,7 +156,7 @@ def _chosen(found: Search[Any], rule: Rule, what: str, alternative: str = "") ->
         raise no_maximum(found, what, alternative)
     if isinstance(rule, Ascent):  # an unfinished climb may be on its way to a higher maximum
         rival = found.best(Outcome.OUT_OF_STEPS)
-        if rival and rival.point.value > run.point.value + 1e-6:
+        if rival and rival.point.value > run.point.value + 1e-6 and not is_collapsing(rival.point):
             return rival
     return run
 

@@ -63,7 +63,9 @@ class JointLikelihood:
         noise = self.problem.noise
         assert isinstance(noise, MeanNoise)
         smallest = self.problem.passes.reduce(_smallest_response, min)
-        return [self._start(power, theta, smallest) for power, theta in noise.pilots()]
+        total = self.problem.passes.reduce(lambda work: np.abs(work.block.y).sum(), np.add)
+        typical = total / self.problem.blocks.n
+        return [self._start(power, theta, smallest, typical) for power, theta in noise.pilots()]
 
     def mean_range(self, delta: Array) -> tuple[float, float]:
         def extremes(work: WorkBlock) -> tuple[float, float]:
@@ -72,9 +74,11 @@ class JointLikelihood:
 
         return self.problem.passes.reduce(extremes, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
 
-    def _start(self, power: float, theta: Array, smallest: float) -> Array:
+    def _start(self, power: float, theta: Array, smallest: float, typical: float) -> Array:
         def weigh(work: WorkBlock) -> Array:
-            return triangle(work.A * np.maximum(np.abs(work.block.y) / smallest, 1) ** -power)
+            return triangle(
+                work.A * (np.maximum(np.abs(work.block.y), smallest) / typical) ** -power
+            )
 
         R = self.problem.passes.reduce(weigh, merge_triangles)
         params, p = np.append(invert(R[:-1, :-1]) @ R[:-1, -1], theta), len(R) - 1

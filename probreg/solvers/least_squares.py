@@ -45,6 +45,11 @@ class LeastSquares:
     """The norm that residuals would have from the rounding of the data alone."""
 
     @property
+    def collinearity(self) -> float:
+        """The most that the other columns inflate a coefficient's standard error."""
+        return float(np.sqrt((squares(self.root, axis=1) * squares(self.R)).max()))
+
+    @property
     def is_exact(self) -> bool:
         return self.rss <= self.rounding**2
 
@@ -54,15 +59,18 @@ def least_squares(design: Design, blocks: Blocks, weigh: Weigher = unweighted) -
     full = blocks.reduce(partial(_triangle, centring, level, weigh), merge_triangles)
     R, explained = full[:-1, :-1], full[:-1, -1].copy()
     explained[0] += level * R[0, 0]
-    sizes = np.append(np.abs(centring.uncentred(R)).max(axis=0), np.abs(full[:, -1]).max())
-    sizes[-1] = max(sizes[-1], abs(explained[0]))
-    check_magnitudes(sizes / np.sqrt(blocks.n), design.mean.labels + design.response.names)
+    plain = centring.uncentred(R)
+    sizes = np.abs(plain).max(axis=0).tolist()
+    sizes.append(max(np.abs(explained).max(), abs(full[-1, -1])))
+    check_magnitudes(
+        [size / blocks.n**0.5 for size in sizes], design.mean.labels + design.response.names
+    )
     remedy = "" if design.formula else ", or pass intercept=False"
     root = checked_inverse(R, centring, design.mean.labels, remedy)
     centred = root @ full[:-1, -1]
     centred[0] += level
     coef, rss = centring.to_user(centred), float(full[-1, -1] ** 2)
-    terms = np.sqrt(squares(centring.uncentred(R))) @ np.abs(coef)
+    terms = np.sqrt(squares(plain)) @ np.abs(coef)
     rounding = EPS * float(terms + np.sqrt(explained @ explained + rss))
     solution = LeastSquares(centring, R, root, coef, centred, rss, explained, rounding)
     for _ in range(_refinements(solution, blocks)):
@@ -85,7 +93,7 @@ def _triangle(centring: Centring, level: float, weigh: Weigher, block: Block) ->
 
 def _refinements(solution: LeastSquares, blocks: Blocks) -> int:
     """Count the refinements called for by collinear columns, or by residuals that cancel."""
-    collinearity = np.sqrt((squares(solution.root, axis=1) * squares(solution.R)).max())
+    collinearity = solution.collinearity
     tolerated = _LOSS_TO_REFINE[blocks.n * blocks.width <= _SMALL_CELLS]
     cancels = solution.rounding > tolerated * EPS * np.sqrt(solution.rss)
     return int(cancels or collinearity > tolerated) + int(collinearity > 1e7)

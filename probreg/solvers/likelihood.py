@@ -66,10 +66,8 @@ class ProfileLikelihood:
             observed, expected = observed - T / 2, metric - leverage + T / 2
         if not np.isfinite(observed.sum()):
             return None
-        derivatives = score, observed, expected, metric
-        return Point(
-            params, value, *derivatives, params, delta, loglik, lowest, highest, root, b, M
-        )
+        slopes = score, observed, expected, metric
+        return Point(params, value, *slopes, params, delta, loglik, lowest, highest, root, b, M)
 
     def reach(self, point: Point, step: Array) -> float:
         theta = point.theta
@@ -90,34 +88,35 @@ def gradient_at(theta: Array, work: WorkBlock) -> Vectors:
 
 
 def _weigh(theta: Array, work: WorkBlock) -> _Weighed:
-    log_v = work.noise.log_variance(theta, work.features)
-    R = triangle(work.A * np.exp(-0.5 * log_v))
+    log_v, A = work.noise.log_variance(theta, work.features), work.A
+    R = triangle(np.multiply(A, np.exp(-0.5 * log_v), out=None if work.keep else A))
     return _Weighed(R, float(log_v.sum()), float(log_v.min()), float(log_v.max()))
 
 
-def _standardise(theta: Array, delta: Array, work: WorkBlock) -> tuple[Array, Array, Vectors]:
-    """Return one over each row's sd, ``e`` and ``g``."""
-    log_v = work.noise.log_variance(theta, work.features)
+def _standardise(
+    theta: Array, delta: Array, work: WorkBlock
+) -> tuple[Array, Array, Array, Vectors]:
+    """Return the columns, one over each row's sd, ``e`` and ``g``."""
+    log_v, A = work.noise.log_variance(theta, work.features), work.A
     scale = np.exp(-0.5 * log_v)
-    e = (work.A[-1] - delta @ work.A[:-1]) * scale
-    return scale, e, work.noise.gradient(work.features, log_v)
+    e = (A[-1] - delta @ A[:-1]) * scale
+    return A[:-1], scale, e, work.noise.gradient(work.features, log_v)
 
 
 def _sums(theta: Array, delta: Array, root: Array, work: WorkBlock) -> tuple[Array, ...]:
-    scale, e, G = _standardise(theta, delta, work)
-    b = root.T @ G.total(work.A[:-1] * (e * scale))
-    return *_derivatives(work, G, e * e), b
+    columns, scale, e, G = _standardise(theta, delta, work)
+    return *derivatives(work, G, e * e), root.T @ G.cross(columns, e * scale)
 
 
 def _restricted_sums(theta: Array, delta: Array, root: Array, work: WorkBlock) -> tuple[Array, ...]:
-    scale, e, G = _standardise(theta, delta, work)
-    U = root.T @ work.A[:-1]
+    columns, scale, e, G = _standardise(theta, delta, work)
+    U = root.T @ columns
     U *= scale
     h = squares(U)
-    return *_derivatives(work, G, e * e + h), G.total(U * e), G.gram(h), G.moments(U)
+    return *derivatives(work, G, e * e + h), G.cross(U, e), G.gram(h), G.moments(U)
 
 
-def _derivatives(work: WorkBlock, G: Vectors, spent: Array) -> tuple[Array, Array, Array]:
+def derivatives(work: WorkBlock, G: Vectors, spent: Array) -> tuple[Array, Array, Array]:
     """Sum the score, information and metric. `spent` is ``e^2 + h``, whose expectation is one."""
     excess = spent - 1
     observed = G.gram(spent) - work.noise.curvature(G, excess)

@@ -1,8 +1,8 @@
 """The rows in the coordinates that the iterative solvers work in.
 
-The columns are made orthonormal and the response is replaced by its residual from an
-earlier fit. Whatever the user's units or collinearity, the search then sees a
-well-scaled problem, and solves for a correction ``delta`` to that fit.
+The columns are centred, and made orthonormal if they are collinear. The response is
+replaced by its residual from an earlier fit. Whatever the user's data, the search then
+sees a well-conditioned problem, and solves for a correction ``delta`` to that fit.
 """
 
 from __future__ import annotations
@@ -18,6 +18,9 @@ from probreg.data.centring import Centring
 from probreg.data.parts import Passes
 from probreg.variance.base import Features, MeanNoise, Noise
 
+_KEPT_CELLS = 2**22
+"""A copy of the columns is kept between passes up to this many numbers (32 MB)."""
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -27,6 +30,11 @@ class Frame:
     root: Array
     """Upper triangular. The coefficients are ``origin + root @ delta``."""
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the centred columns are good enough as they are."""
+        return np.array_equal(self.root, np.eye(len(self.root)))
+
     def centred(self, delta: Array) -> Array:
         return np.asarray(self.origin + delta @ self.root.T)
 
@@ -34,22 +42,33 @@ class Frame:
 class WorkBlock:
     """One block in a frame's coordinates. Each part is computed when a pass first asks for it."""
 
-    def __init__(self, frame: Frame, noise: Noise, block: Block) -> None:
-        self.frame, self.noise, self.block = frame, noise, block
-
-    @cached_property
-    def A(self) -> Array:
-        """The orthonormal columns and, last, the residual: ``(coefficients + 1, rows)``."""
-        centring, p = self.frame.centring, len(self.frame.origin)
-        level = self.frame.origin[0] if centring.intercept else 0.0
-        columns = centring.columns(self.block.X, spare=1)
-        np.subtract(self.block.y, level, out=columns[-1])
-        change = np.eye(p + 1)
-        change[:p, :p], change[p, :p] = self.frame.root.T, -self.frame.origin
-        change[p, 0] += level
-        return np.asarray(change @ columns)
+    def __init__(self, frame: Frame, noise: Noise, keep: bool, block: Block) -> None:
+        self.frame, self.noise, self.keep, self.block = frame, noise, keep, block
+        self._A: Array | None = None
 
     @property
+    def A(self) -> Array:
+        """The frame's columns and, last, the residual: ``(coefficients + 1, rows)``."""
+        if self._A is not None:
+            return self._A
+        frame, first = self.frame, self.frame.centring.intercept
+        A = frame.centring.columns(self.block.X, spare=1)
+        np.subtract(self.block.y, frame.origin[0] * first, out=A[-1])
+        A[-1] -= frame.origin[first:] @ A[first:-1]
+        if not frame.is_plain:
+            A[:-1] = frame.root.T @ A[:-1]
+        self._A = A if self.keep else None
+        return A
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Of the earlier fit, but quickly and to a little less precision than `A` has them."""
+        if self.keep:
+            return np.asarray(self.A[-1])
+        coef, first = self.frame.centring.to_user(self.frame.origin), self.frame.centring.intercept
+        return np.asarray(self.block.y - coef[0] * first - self.block.X @ coef[first:])
+
+    @cached_property
     def mean(self) -> Array:
         """The earlier fit's mean."""
         return np.asarray(self.block.y - self.A[-1])
@@ -71,7 +90,8 @@ class Problem:
 
     @cached_property
     def passes(self) -> Passes[WorkBlock]:
-        return self.blocks.prepared(partial(WorkBlock, self.frame, self.noise))
+        keep = self.blocks.n * self.blocks.width <= _KEPT_CELLS
+        return self.blocks.prepared(partial(WorkBlock, self.frame, self.noise, keep))
 
     @cached_property
     def log_det(self) -> float:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from probreg.arrays import Array
+from probreg.arrays import Array, cholesky, invert
 from probreg.solvers.climb import Outcome, Rule, Run, climb
 from probreg.solvers.objective import Objective
 from probreg.solvers.problem import Problem
+from probreg.solvers.shortcuts import refined_start
 
 ObjectiveT = TypeVar("ObjectiveT", bound=Objective)
+
+_UNCOUPLED = 0.01
+_ROUGH = 0.01
+"""Near enough to a sample's maximum, in standard errors."""
 
 _SAMPLE_ROWS = 600
 _SAMPLE_ROWS_EACH = 40
@@ -27,17 +32,33 @@ class Search(Generic[ObjectiveT]):
     def maxima(self) -> list[Run]:
         return [run for run in self.runs if run.outcome is Outcome.CONVERGED]
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the one maximum found leaves no room for another.
+
+        At fixed coefficients a log-linear likelihood is concave, so a rival needs weights
+        that move the coefficients. In large data with a sound mean, no weights do: the
+        two kinds of parameter are all but uncoupled, and the fit is next to the unweighted one.
+        """
+        problem, maxima = self.objective.problem, self.maxima
+        if len(maxima) != 1 or problem.noise.bounded:
+            return False
+        point = maxima[0].point
+        b, moved = point.coupling, invert(point.root) @ point.delta
+        uncoupled = b is not None and cholesky(_UNCOUPLED * point.metric - b.T @ b) is not None
+        return uncoupled and bool(moved @ moved < _UNCOUPLED * problem.blocks.n)
+
     def best(self, *outcomes: Outcome) -> Run | None:
         """Return the highest run among those that converged, or ended in one of these ways."""
         runs = [run for run in self.runs if run.outcome in (Outcome.CONVERGED, *outcomes)]
         return max(runs, key=lambda run: run.point.value, default=None)
 
     def extended(self, starts: Sequence[Array], rule: Rule) -> Search[ObjectiveT]:
-        search = self
+        found = self
         for start in starts:
-            run = climb(self.objective, start, rule, [run.point for run in search.maxima])
-            search = Search(self.objective, [*search.runs, run] if run else search.runs)
-        return search
+            run = climb(self.objective, start, rule, [run.point for run in found.maxima])
+            found = replace(found, runs=[*found.runs, run]) if run else found
+        return found
 
 
 def search(
@@ -47,18 +68,38 @@ def search(
     rule: Rule,
     likely: Sequence[Array] = (),
 ) -> Search[ObjectiveT]:
-    """Climb from the `likely` starts, then from all the others.
+    """Climb from the `likely` starts, or else the first; then, unless that settles it, from all.
 
-    Large data can have several maxima too, so the starts are tried on a sample, and each
-    maximum found there is followed up on all the rows.
+    In large data the starts are tried on a sample, and each maximum found there is followed
+    up on all the rows.
     """
     found = Search(make(problem), ()).extended(likely, rule)
+    if found.is_settled:
+        return found
     count = _SAMPLE_ROWS + _SAMPLE_ROWS_EACH * (len(problem.frame.origin) + problem.noise.size)
     if problem.blocks.n > 2 * count or not problem.blocks.in_memory:
-        trial = Search(make(problem.on_sample(count)), ()).extended(likely, rule)
-        followed_up = len(trial.maxima) if found.maxima else 0
-        trial = trial.extended(starts(trial.objective), rule)
-        found = found.extended([run.point.params for run in trial.maxima[followed_up:]], rule)
-        if trial.maxima and found.maxima:
+        found, is_enough = _by_sample(found, make(problem.on_sample(count)), starts, rule)
+        if is_enough:
             return found
-    return found.extended(starts(found.objective), rule)
+    first, *others = starts(found.objective)
+    found = found.extended([first], rule)
+    return found if found.is_settled else found.extended(others, rule)
+
+
+def _by_sample(
+    found: Search[ObjectiveT],
+    sample: ObjectiveT,
+    starts: Callable[[ObjectiveT], Sequence[Array]],
+    rule: Rule,
+) -> tuple[Search[ObjectiveT], bool]:
+    """Extend a search by way of a sample, and say whether the sample was enough to go by."""
+    problem, (first, *others) = found.objective.problem, starts(sample)
+    rough = replace(rule, tol=_ROUGH)
+    trial = Search(sample, ()).extended([first], rough)
+    leads = [run.point.params for run in trial.maxima]
+    found = found.extended([refined_start(problem, lead) for lead in leads], rule)
+    if found.is_settled:
+        return found, True
+    trial = trial.extended(others, rough)
+    found = found.extended([run.point.params for run in trial.maxima[len(leads) :]], rule)
+    return found, bool(trial.maxima and found.maxima)

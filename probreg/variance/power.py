@@ -106,14 +106,15 @@ class PowerOfMean(VarianceModel):
         return NumberEncoder()
 
     def _survey(self, encoder: Encoder, blocks: Blocks) -> Survey:
-        size = blocks.reduce(lambda block: np.abs(block.y).sum(), np.add) / blocks.n
-        return {"centre": np.log(np.array(size or 1.0))}
+        sizes = np.abs(blocks.sample(1000).y)
+        logs = np.log(sizes[sizes > 0]) if sizes.any() else np.zeros(1)
+        return {"centre": np.array(logs.mean()), "tilt": np.array(1 / max(logs.std(), 0.01))}
 
     def _bind(self, encoder: Encoder, survey: Survey) -> Noise:
         equation = _equation("mean", self.sd_power)
         if self.sd_power == 0:
             return KnownShape(equation, exponent=0)
-        return _PowerOfMean(equation, float(survey["centre"]), self.sd_power)
+        return _PowerOfMean(equation, float(survey["centre"]), float(survey["tilt"]), self.sd_power)
 
 
 def _check_power(sd_power: float | None) -> None:
@@ -159,8 +160,8 @@ class _Power(Noise):
 class _PowerOfMean(MeanNoise):
     remedy = "Use ConstantPlusProportional if the mean reaches zero, or else Power of a column"
 
-    def __init__(self, equation: str, centre: float, power: float | None) -> None:
-        self.equation, self.centre, self.power = equation, centre, power
+    def __init__(self, equation: str, centre: float, tilt: float, power: float | None) -> None:
+        self.equation, self.centre, self.tilt, self.power = equation, centre, tilt, power
         self.shape_is_known = power is not None  # once the mean is held fixed
         self.parameters = _free_power(centre) if power is None else Parameters.one_each(SIGMA)
 
@@ -185,7 +186,9 @@ class _PowerOfMean(MeanNoise):
         return np.array([np.log(variance), 0]) if self.power is None else None
 
     def pilots(self) -> list[tuple[float, Array]]:
-        return [(k, np.array([0.0, k][: self.size])) for k in (0, 0.5, 1, 1.5)]
+        """The usual powers and, as a narrow range of means needs more, 2 each way per sd."""
+        powers = (0, 0.5, 1, 1.5, self.tilt, -self.tilt)
+        return [(k, np.array([0.0, k][: self.size])) for k in powers]
 
     def check_means(self, lowest: float, highest: float) -> None:
         if lowest <= 0 <= highest:

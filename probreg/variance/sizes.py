@@ -12,7 +12,7 @@ from probreg.errors import DataError
 def column_sizes(name: str, blocks: Blocks, *, must_vary: bool) -> tuple[float, float]:
     """Return the smallest and largest absolute value of the column."""
     low, high = blocks.reduce(_extremes, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
-    check_magnitudes(np.array([high]), [name])
+    check_magnitudes([high], [name])
     if must_vary and high - low <= 1e-12 * high:
         raise DataError(
             f"Column {name!r} is constant in size ({high:g}), so it cannot show how the noise "

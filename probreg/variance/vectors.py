@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from probreg.arrays import Array, quadratic
+from probreg.arrays import Array, gram, inner, quadratic
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,17 @@ class Dense:
         """``sum_i values_i g_i``. Leading axes of `values` are kept."""
         return np.asarray(values @ self.G.T)
 
+    def cross(self, A: Array, weights: Array) -> Array:
+        """``sum_i weights_i a_i g_i'``; `A` is ``(columns, rows)``."""
+        return inner(A, self.G * weights)
+
     def gram(self, weights: Array | None = None) -> Array:
         """``sum_i weights_i g_i g_i'``."""
-        return np.asarray((self.G if weights is None else self.G * weights) @ self.G.T)
+        return self._plain_gram if weights is None else inner(self.G * weights, self.G)
+
+    @cached_property
+    def _plain_gram(self) -> Array:
+        return gram(self.G)
 
     def quadratic(self, W: Array) -> Array:
         """``g_i' W g_i`` for each row."""
@@ -37,7 +46,7 @@ class Dense:
 
     def moments(self, U: Array) -> Array:
         """``M_j = sum_i g_ij u_i u_i'`` for each parameter ``j``; `U` is ``(columns, rows)``."""
-        return np.array([(U * g) @ U.T for g in self.G]).reshape(len(self.G), len(U), len(U))
+        return np.array([inner(U * g, U) for g in self.G])
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,9 @@ class Indicators:
         n = len(self.groups)
         marks = sparse.csc_array((np.ones(n), self.groups, np.arange(n + 1)), (self.size, n))
         return np.asarray(marks @ values.T).T
+
+    def cross(self, A: Array, weights: Array) -> Array:
+        return self.total(A * weights)
 
     def gram(self, weights: Array | None = None) -> Array:
         return np.diag(np.bincount(self.groups, weights, self.size).astype(float))
