@@ -168,7 +168,8 @@ class Fit:
     def variance_table(self, *, level: float = 0.95) -> pd.DataFrame:
         """Tabulate ``estimate, se, lower, upper`` for each variance parameter.
 
-        The limits come from the restricted likelihood, so an ML estimate can lie outside them.
+        The last three come from the restricted likelihood, so an ML estimate can lie outside
+        its limits.
         """
         if level == KEPT_LEVEL:
             return self._usual_variance_table.copy()

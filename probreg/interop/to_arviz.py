@@ -53,10 +53,8 @@ def posterior_summary(
     drawn = draw_posterior(estimates, rows, draws, chains, generator(seed))
     names, values = _flat(estimates, drawn, chains)
     az, (standard, centre, scale) = _arviz(), _standardised(values)
-    if _is_legacy(az):
-        table = az.summary(standard, round_to="none")
-    else:
-        table = az.summary(standard, round_to="none", ci_kind="eti", ci_prob=level)
+    tails = {} if _is_legacy(az) else {"ci_prob": 0.9}  # ess_tail at 5% and 95%, as on 0.23
+    table = az.summary(standard, round_to="none", **tails)
     lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
     mean, sd = table["mean"].to_numpy(float) * scale + centre, table["sd"].to_numpy(float) * scale
     result = pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, index=names)

@@ -37,8 +37,7 @@ def label(ax: Axes, x: str, y: str, title: str | None = None) -> None:
 
 
 def legend(ax: Axes, entries: dict[str, Any], **options: Any) -> None:
-    box = ax.legend(entries.values(), entries.keys(), fontsize="small", framealpha=0.85, **options)
-    box.get_frame().set_linewidth(0)
+    box = ax.legend(entries.values(), entries.keys(), fontsize="small", framealpha=0.9, **options)
     for text in box.get_texts():
         text.set_parse_math(False)
 
@@ -64,9 +63,15 @@ def points(ax: Axes, x: Array, y: Array) -> Any:
 
 
 def outlined_band(ax: Axes, x: Array, lower: Array, upper: Array) -> Any:
-    return ax.fill_between(
-        x, lower, upper, facecolor=WASH, edgecolor=LINE, linestyle="--", linewidth=0.8
-    )
+    edges = ax.plot(x, lower, x, upper, color=LINE, linestyle="--", linewidth=0.8)
+    return ax.fill_between(x, lower, upper, color=WASH, linewidth=0), edges[0]
+
+
+def keep_in_view(ax: Axes, y: Array) -> None:
+    """Let a band that runs far beyond the data leave the frame, and not flatten them."""
+    (bottom, top), low, high = ax.get_ylim(), y.min(), y.max()
+    if high > low:
+        ax.set_ylim(max(bottom, low - 0.75 * (high - low)), min(top, high + 0.75 * (high - low)))
 
 
 def bars(ax: Axes, x: Array, lower: Array, upper: Array) -> Any:

@@ -60,6 +60,7 @@ def _residuals(ax: Axes, x: Array, residuals: Array, sd: Array, smooth: bool, n:
     dots = canvas.points(ax, x, residuals)
     envelope = draw(ax, x[order], -2 * sd[order], 2 * sd[order])
     ax.axhline(0, color=canvas.LINE, linewidth=1)
+    canvas.keep_in_view(ax, residuals)
     canvas.legend(ax, {canvas.rows_shown(len(x), n): dots, "± 2 noise sd": envelope}, loc="best")
 
 

@@ -48,6 +48,7 @@ def plot_fit(estimates: Estimates, rows: Rows, ax: Axes | None, *, keyed: bool =
     else:
         entries |= _draw_curve(ax, estimates, design.predictor, np.linspace(x.min(), x.max(), 300))
         canvas.label(ax, design.predictor, response)
+    canvas.keep_in_view(ax, block.y[shown])
     if keyed:
         canvas.legend(ax, entries, loc="best")
     return ax
@@ -71,15 +72,16 @@ def _draw_curve(ax: Axes, estimates: Estimates, name: str, x: Array) -> dict[str
 
 
 def plot_side_by_side(fits: Mapping[str, tuple[Estimates, Rows]], fig: Figure | None) -> Figure:
-    """Draw each fit under its title, on shared axes."""
+    """Draw each fit under its title, all on one scale."""
     across = 2 if len(fits) == 4 else min(len(fits), 3)
     down = -(-len(fits) // across)
-    fig, first = canvas.figure(fig, 4.2 * across, 3.7 * down), None
+    fig, axes = canvas.figure(fig, 4.2 * across, 3.7 * down), []
     for i, (title, (estimates, rows)) in enumerate(fits.items()):
-        ax = fig.add_subplot(down, across, i + 1, sharey=first)
-        plot_fit(estimates, rows, ax, keyed=first is None)
-        ax.set_title(title, parse_math=False, fontsize="medium")
-        first = first or ax
+        axes.append(plot_fit(estimates, rows, fig.add_subplot(down, across, i + 1), keyed=not i))
+        axes[-1].set_title(title, parse_math=False, fontsize="medium")
+    bottoms, tops = zip(*(ax.get_ylim() for ax in axes), strict=True)
+    for ax in axes:
+        ax.set_ylim(min(bottoms), max(tops))
     return fig
 
 

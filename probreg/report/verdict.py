@@ -23,6 +23,8 @@ _ALPHA = 0.05
 _PERMUTED_UP_TO = 5000
 _TESTS = {"koenker": "Koenker's test", "permutation": "the permutation test"}
 _MOVES_SHOWN = 3
+_NOTABLE_MOVE = 0.5
+"""In standard errors."""
 
 
 @dataclass(frozen=True)
@@ -144,8 +146,10 @@ def _moves(standings: Standings, flat: str, rival: str) -> Iterator[str]:
     )
     shifts = ((after["estimate"] - before["estimate"]) / before["se"]).abs()
     shifts = shifts.drop("Intercept", errors="ignore") if len(shifts) > 1 else shifts
-    yield f"From {flat!r} to {rival!r}:"
-    for name in shifts.nlargest(_MOVES_SHOWN).index:
+    moved = shifts.nlargest(_MOVES_SHOWN)
+    moved = moved[(moved > _NOTABLE_MOVE) | (moved.index == moved.index[0])]
+    for name in moved.index:
+        lead = f"From {flat!r} to {rival!r}, the" if name == moved.index[0] else "The"
         old, new = before.loc[name], after.loc[name]
         digits = int(np.clip(np.log10(abs(old["estimate"]) / old["se"] + 1) + 2, 3, 15))
         a, b = (
@@ -153,12 +157,12 @@ def _moves(standings: Standings, flat: str, rival: str) -> Iterator[str]:
         )
         width = (new["upper"] - new["lower"]) / (old["upper"] - old["lower"])
         yield (
-            f"The coefficient of {name} moves from {a[0]} to {b[0]} ({shifts[name]:.1f} standard "
+            f"{lead} coefficient of {name} moves from {a[0]} to {b[0]} ({shifts[name]:.1f} standard "
             f"errors), and its 95% interval from [{a[1]}, {a[2]}] to [{b[1]}, {b[2]}], "
             f"{width:.2f} times as wide."
         )
-    if len(shifts) > _MOVES_SHOWN:
-        yield "The other slopes move less."
+    if len(shifts) > len(moved):
+        yield "The other coefficients, the intercept aside, move less."
 
 
 def _caveats(standings: Standings) -> Iterator[str]:

@@ -53,8 +53,8 @@ class Comparison:
         """Draw each fit's data and bands, side by side."""
         measure = "log score" if "log_score" in self.table else "AICc"
         places, panels = 3 if measure == "log score" else 1, {}
-        for name, fit in self.fits.items():
-            delta = float(self.table["delta"][name])
+        for name in self.table.index:
+            fit, delta = self.fits[name], float(self.table["delta"][name])
             note = "best" if name == self.best else f"{measure} worse by {decimals(delta, places)}"
             note = note if np.isfinite(delta) and (delta or name == self.best) else ""
             panels[f"{name}\n{note}"] = fit._estimates, needed(fit._rows, "plot")

@@ -80,7 +80,7 @@ def climb(
         newton = solve_free(point, point.observed, bounded)
         if newton is not None:
             before, decrement = decrement, float(point.score @ newton)
-            settled = decrement < rule.tol**2 or before <= decrement < _NOISY_DECREMENT
+            settled = decrement < max(rule.tol, 1e-11) ** 2 or before <= decrement < _NOISY_DECREMENT
             still = max(_SETTLED_REACH, rule.tol)
             if settled and _reach(objective, point, newton, still) < still:
                 verified = _is_determined(point, bounded)

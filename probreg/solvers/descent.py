@@ -20,6 +20,9 @@ _SKETCH_ROWS = 20
 
 _SKETCH_CONDITION = 8.0
 
+_LEVEL = 1e-26
+"""A squared gradient this small, away from a verified maximum, is a plateau."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class GradientDescent:
@@ -66,7 +69,9 @@ class Ascent(Rule):
 
     def step(self, point: Point, previous: Point | None, newton: Array | None) -> Array | None:
         direction = solve_free(point, point.metric, self.bounded)
-        if direction is None or previous is None:
+        if direction is None or direction @ point.score < _LEVEL:
+            return None
+        if previous is None:
             return direction
         moved = point.params - previous.params
         bend = moved @ (previous.score - point.score)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+from probreg.inference import variance_table
+from tests import oracle
+from tests.examples import PROFILED, fit, simulated
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("kind", ["constant", "weighted", "fixed_power"])
+def test_one_sigma_has_the_chi_square_interval(kind, method):
+    result = fit(kind, method=method)
+    expected = 57 * result.sigma2_unbiased / stats.chi2.ppf([0.95, 0.05], 57)
+    assert_allclose(result.variance_table(level=0.9).loc["sigma", ["lower", "upper"]] ** 2, expected)
+
+
+@pytest.mark.parametrize("kind", PROFILED)
+def test_limits_are_where_the_dense_profile_crosses_t_squared(kind):
+    data = simulated(24)
+    result = fit(kind, data, method="reml")
+    best, cut = result.variance_params.to_numpy(), stats.t.ppf(0.975, 21) ** 2
+
+    def deviance(j, value):
+        def loss(others):
+            return -oracle.restricted_loglik(kind, np.insert(others[: len(best) - 1], j, value), data)
+
+        start = np.append(np.delete(best, j), [0] * (len(best) == 1)) + 0.01
+        lowest = optimize.minimize(loss, start, method="Nelder-Mead", options={"fatol": 1e-8}).fun
+        return 2 * (result.restricted_loglik + lowest)
+
+    for j, limits in enumerate(result.variance_table()[["lower", "upper"]].to_numpy()):
+        for limit in limits:
+            assert deviance(j, limit) < cut if limit == 0 else deviance(j, limit) == pytest.approx(cut, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", PROFILED)
+def test_wald_limits_in_large_data_are_all_but_the_profiles(kind, monkeypatch):
+    data = simulated(5000)
+    quick = fit(kind, data).variance_table()
+    monkeypatch.setattr(variance_table, "_NEGLIGIBLE_SKEW", 0)
+    full = fit(kind, data).variance_table()
+    gaps = (quick - full)[["lower", "upper"]].abs().max(axis=1) / (full["upper"] - full["lower"])
+    assert gaps.max() < 0.02
+
+
+def test_the_summary_says_when_an_ml_estimate_is_outside_its_interval():
+    assert 'method="reml"' in fit("constant", simulated(12), "y ~ poly(x, 8)").summary()
+    assert 'method="reml"' not in fit("constant").summary()

@@ -1,0 +1,107 @@
+"""Several maxima, boundaries, and likelihoods with no maximum at all."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import probreg as pr
+from tests.examples import PROFILED, fan, fit, groups, simulated, solo
+
+
+@pytest.mark.parametrize("variance", [pr.ByGroup("g"), "~ g"])
+@pytest.mark.parametrize("n", [20, 20_000])
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+def test_the_higher_of_two_maxima(variance, n, solver):
+    """Two groups share one mean. The larger pulls the usual start, but the tighter one wins."""
+    rng = np.random.default_rng(0)
+    data = groups(a=rng.normal(0, 1, n * 3 // 5), b=rng.normal(10, 0.01, n * 2 // 5))
+    means = np.linspace(-1, 11, 24_001)
+    heights = sum(
+        -len(y) / 2 * (np.log(2 * np.pi * (y.var(ddof=0) + (y.mean() - means) ** 2)) + 1)
+        for _, y in data.groupby("g")["y"]
+    )
+    result = pr.GaussianLinearModel("y ~ 1", variance).fit(data, solver=solver)
+    assert result.loglik >= heights.max()
+    assert result.coef["Intercept"] == pytest.approx(means[heights.argmax()], abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("variance", [pr.ByGroup("g"), "~ g"])
+@pytest.mark.parametrize(
+    ("data", "rows"), [(solo(), "row 8"), (groups(a=[1, 2, 4], c=[7, 7, 7]), "rows 3, 4, 5")]
+)
+def test_a_collapsing_group_is_named(data, rows, variance, method, solver):
+    with pytest.raises(pr.FitError, match=f"{rows}.*[Pp]ool") as caught:
+        pr.GaussianLinearModel("y ~ g", variance, method=method).fit(data, solver=solver)
+    assert ("group 'c'" in str(caught.value)) == isinstance(variance, pr.ByGroup)
+
+
+def test_rounding_does_not_pass_for_noise():
+    x = np.tile([0.1, 0.2, 0.3, 0.7], 2)
+    y = 1e9 + np.append(0.3 * x[:4], [0.5, -1, 2, 0.1])
+    with pytest.raises(pr.FitError, match="group 'a'"):
+        pr.GaussianLinearModel("y ~ g * x", pr.ByGroup("g")).fit(
+            {"x": x, "y": y, "g": list("aaaabbbb")}
+        )
+
+
+def test_identical_blanks_collapse():
+    data = pr.datasets.calibration().query("concentration == 0 or concentration >= 50")
+    data.loc[data["concentration"] == 0, "signal"] = 0.5
+    with pytest.raises(pr.FitError, match="rows 0, 1, 2, 3 collapses"):
+        pr.GaussianLinearModel(
+            "signal ~ concentration", pr.ConstantPlusProportional("concentration")
+        ).fit(data)
+
+
+def test_where_only_ml_has_no_maximum_reml_is_suggested():
+    """One row at the others' mean: ML trusts it without limit, while REML sees its leverage."""
+    data = groups(a=[-1, 1, -2, 2, 0.5, -0.5], b=[0.6])
+    with pytest.raises(pr.FitError, match=r"group 'b'.*method=\"reml\""):
+        pr.GaussianLinearModel("y ~ 1", pr.ByGroup("g")).fit(data)
+    assert pr.GaussianLinearModel("y ~ 1", pr.ByGroup("g"), method="reml").fit(data).converged
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+@pytest.mark.parametrize("method", ["ml", "reml"])
+def test_a_component_at_zero_is_an_ordinary_result(method, solver):
+    data = simulated().assign(err=20.0)
+    result, known = fit("scatter", data, method=method, solver=solver), fit("known", data)
+    assert result.variance_params["scatter"] == 0
+    assert "scatter is estimated at zero" in result.summary()
+    pd.testing.assert_frame_equal(result.coef_table(), known.coef_table())
+    table = result.variance_table().loc["scatter"]
+    assert np.isnan(table["se"])
+    assert table["lower"] == 0 < table["upper"]
+
+
+def test_error_bars_give_an_exact_line_a_likelihood():
+    data = fan().eval("y = 1 + 2 * x").assign(err=0.5)
+    for variance in (pr.Known(sd="err"), pr.KnownPlusScatter(sd="err")):
+        result = pr.GaussianLinearModel("y ~ x", variance).fit(data)
+        assert result.loglik == pytest.approx(-6 * np.log(2 * np.pi * 0.25))
+
+
+@pytest.mark.parametrize("sd_power", [None, 1])
+def test_means_that_reach_zero(sd_power):
+    with pytest.raises(pr.FitError, match="ConstantPlusProportional"):
+        pr.GaussianLinearModel("y ~ x", pr.PowerOfMean(sd_power=sd_power)).fit(
+            fan().eval("y = y - 12")
+        )
+
+
+def test_negative_means_mirror_positive_ones():
+    model = pr.GaussianLinearModel("y ~ x", pr.PowerOfMean())
+    assert_allclose(model.fit(fan().eval("y = -y")).coef, -model.fit(fan()).coef)
+
+
+@pytest.mark.parametrize("kind", [*PROFILED, "power_of_mean"])
+def test_repeating_the_rows_leaves_the_ml_estimates(kind):
+    """This takes the path for large data: a sample first, then many blocks."""
+    few, many = fit(kind), fit(kind, pd.concat([simulated()] * 700))
+    assert_allclose(many.coef, few.coef, rtol=1e-7)
+    assert_allclose(many.variance_params, few.variance_params, rtol=1e-6)
+    assert_allclose(many.cov("observed") * 700, few.cov("observed"), rtol=1e-6)
+    assert many.r_squared == pytest.approx(few.r_squared)

@@ -1,0 +1,89 @@
+"""The shape of the package: its public names, and which way its imports point."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import probreg as pr
+
+ROOT = Path(pr.__file__).parent
+LAYERS = [
+    ["__init__"],
+    ["sklearn"],
+    ["selection"],
+    ["model"],
+    ["fit"],
+    ["report", "interop"],
+    ["inference"],
+    ["solvers"],
+    ["variance"],
+    ["data"],
+    ["arguments", "arrays", "datasets", "errors", "progress"],
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for path in ROOT.rglob("*.py"):
+        layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
+        for name in imported_by(path):
+            package, inner, *_ = [*name.split("."), ""]
+            assert package != "probreg" or DEPTH[inner] >= DEPTH[layer], f"{path.name}: {name}"
+            assert package != "formulaic" or layer == "data", f"{path.name}: {name}"
+            assert package != "pandas" or layer not in ("solvers", "variance"), path.name
+
+
+def test_heavy_libraries_wait_until_they_are_used():
+    code = "import sys, probreg; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True
+    )
+    assert "pandas" in loaded.stdout.split()
+    assert not {"arviz", "statsmodels", "matplotlib", "sklearn", "dask", "formulaic"} & set(
+        loaded.stdout.split()
+    )
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def test_the_public_names():
+    models = "Constant Weighted LogLinear ByGroup Power PowerOfMean ConstantPlusProportional Known KnownPlusScatter"
+    rest = "GaussianLinearModel GradientDescent Fit Comparison compare compare_variances split cross_validate"
+    more = "load datasets ProbregError DataError FitError ProbregWarning"
+    assert set(pr.__all__) == set(f"{models} {rest} {more}".split())
+    assert {name for name in public(pr.GaussianLinearModel)} == {
+        "fit",
+        "loglik",
+        "formula",
+        "intercept",
+        "method",
+        "missing",
+    }
+    assert public(pr.Power("x")) == {"column", "sd_power"}
+
+
+@pytest.mark.parametrize(
+    ("error", "builtin"), [(pr.DataError, ValueError), (pr.FitError, RuntimeError)]
+)
+def test_errors_are_also_the_built_in_ones(error, builtin):
+    assert issubclass(error, builtin)
+    assert issubclass(error, pr.ProbregError)
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(pr.ProbregWarning) as caught:
+        pr.GaussianLinearModel().fit([1, 2, 3], [2, 4, 6])
+    assert caught[0].filename == __file__
