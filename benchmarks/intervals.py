@@ -61,7 +61,7 @@ def _known_width(scenario: Scenario, rows: Rows) -> float:
 def _new_observations(
     scenario: Scenario, rows: Rows, fit: pr.Fit, rng: np.random.Generator
 ) -> dict[str, float]:
-    """The exact chance that a new observation is in the band: at fresh rows, and at each end of x."""
+    """The exact chance that a new observation is in the band: at fresh rows, and at the ends."""
     fresh, ends = scenario.layout(len(rows["x"]), rng), [rows["x"].argmin(), rows["x"].argmax()]
     new = {name: np.append(values, rows[name][ends]) for name, values in fresh.items()}
     limits = fit.predict(new)[["lower", "upper"]].to_numpy().T

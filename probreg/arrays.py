@@ -26,7 +26,7 @@ _MAX_INFLATION = 1e5
 
 
 _CACHED_PRODUCT = 10**6
-"""OpenBLAS multiplies matrices twice as fast when the product of their three sizes is below this."""
+"""OpenBLAS multiplies twice as fast when the product of the three sizes is below this."""
 
 
 def inner(A: Array, B: Array) -> Array:

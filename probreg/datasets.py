@@ -36,7 +36,7 @@ def engel() -> pd.DataFrame:
 
 
 def calibration() -> pd.DataFrame:
-    """A simulated calibration: four readings of ``signal`` at each of eight ``concentration`` levels.
+    """A simulated calibration: four readings of ``signal`` at eight levels of ``concentration``.
 
     The first level is a blank. The true line is ``0.5 + 2 * concentration``, and the true
     noise sd is ``sqrt(0.3^2 + (0.08 * concentration)^2)``.

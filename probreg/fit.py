@@ -314,10 +314,9 @@ class Fit:
     def __repr__(self) -> str:
         estimates = self._estimates
         height = "exact" if estimates.optimum.exact else f"loglik {estimates.loglik:.3f}"
-        return (
-            f"<Fit: {describe_mean(estimates)}, {estimates.variance!r}, {estimates.method.upper()}, "
-            f"{estimates.n_obs:,} rows, {height}{'' if self.converged else ', not converged'}>"
-        )
+        facts = [describe_mean(estimates), repr(estimates.variance), estimates.method.upper()]
+        facts += [f"{estimates.n_obs:,} rows", height, *["not converged"] * (not self.converged)]
+        return f"<Fit: {', '.join(facts)}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

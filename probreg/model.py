@@ -20,7 +20,7 @@ from probreg.data.design import (
 )
 from probreg.data.formula import parse
 from probreg.data.partitions import header_of, is_dask_frame, partitions_of
-from probreg.data.parts import InMemory, Parts, keep_first
+from probreg.data.parts import InMemory, Parts, only_part
 from probreg.data.rows import Rows
 from probreg.data.table import Table, as_table
 from probreg.errors import DataError
@@ -119,9 +119,7 @@ class GaussianLinearModel:
             )
             if not blocks.in_memory:
                 return Fit(self_contained(estimates, blocks), None)
-            table, block = (
-                parts.reduce(lambda x: x, keep_first) for parts in (usable, blocks.parts)
-            )
+            table, block = only_part(usable), only_part(blocks.parts)
             return Fit(estimates, Rows.keep(design, table, block))
 
     def loglik(

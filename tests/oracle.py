@@ -1,4 +1,4 @@
-"""Slow, plain versions of the mathematics, on dense n-by-n matrices. They share no code with probreg.
+"""Slow, plain versions of the mathematics, on dense matrices, that share no code with probreg.
 
 The mean is always ``y ~ x + z`` on `examples.simulated`, and variance parameters are
 in the units and order that users see.
@@ -71,7 +71,8 @@ class KenwardRoger:
         self.P = [-X.T @ Vi @ a @ Vi @ X for a in dV]
         self.pairs = list(np.ndindex(self.W.shape))
         bias = sum(
-            self.W[i, j] * (X.T @ Vi @ dV[i] @ Vi @ dV[j] @ Vi @ X - self.P[i] @ self.Phi @ self.P[j])
+            self.W[i, j]
+            * (X.T @ Vi @ dV[i] @ Vi @ dV[j] @ Vi @ X - self.P[i] @ self.Phi @ self.P[j])
             for i, j in self.pairs
         )
         self.adjusted = self.Phi + 2 * self.Phi @ bias @ self.Phi

@@ -60,18 +60,14 @@ def public(thing):
 
 
 def test_the_public_names():
-    models = "Constant Weighted LogLinear ByGroup Power PowerOfMean ConstantPlusProportional Known KnownPlusScatter"
-    rest = "GaussianLinearModel GradientDescent Fit Comparison compare compare_variances split cross_validate"
-    more = "load datasets ProbregError DataError FitError ProbregWarning"
-    assert set(pr.__all__) == set(f"{models} {rest} {more}".split())
-    assert {name for name in public(pr.GaussianLinearModel)} == {
-        "fit",
-        "loglik",
-        "formula",
-        "intercept",
-        "method",
-        "missing",
-    }
+    names = """
+        Constant Weighted LogLinear ByGroup Power PowerOfMean ConstantPlusProportional Known
+        KnownPlusScatter GaussianLinearModel GradientDescent Fit Comparison compare split load
+        compare_variances cross_validate datasets ProbregError DataError FitError ProbregWarning
+    """
+    assert set(pr.__all__) == set(names.split())
+    options = {"formula", "variance", "intercept", "method", "missing"}
+    assert public(pr.GaussianLinearModel()) == {"fit", "loglik", *options}
     assert public(pr.Power("x")) == {"column", "sd_power"}
 
 

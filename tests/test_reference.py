@@ -70,11 +70,17 @@ def ml_standard_errors(fit):
     estimates, theta = fit._estimates, fit._estimates.optimum.theta
     problem, p = estimates.problem(fit._rows.blocks), len(fit.coef)
     if isinstance(estimates.variance, pr.PowerOfMean):
-        W = np.linalg.inv(JointLikelihood(problem).at(np.append(np.zeros(p), theta)).expected)[p:, p:]
+        W = np.linalg.inv(JointLikelihood(problem).at(np.append(np.zeros(p), theta)).expected)[
+            p:, p:
+        ]
     else:
         bounded = estimates.noise.bounded
-        W = theta_covariance(climb(ProfileLikelihood(problem, False), theta, Newton(bounded)).point, bounded)
-    return pd.Series(estimates.noise.parameters.standard_errors(theta, W), fit.variance_params.index)
+        W = theta_covariance(
+            climb(ProfileLikelihood(problem, False), theta, Newton(bounded)).point, bounded
+        )
+    return pd.Series(
+        estimates.noise.parameters.standard_errors(theta, W), fit.variance_params.index
+    )
 
 
 @each_case(lambda case: case["expected"]["variance_params"])
@@ -82,7 +88,11 @@ def test_variance_parameter_standard_errors(case):
     fit = fit_case(case)
     ours = fit.variance_table()["se"] if case["method"] == "reml" else ml_standard_errors(fit)
     expected = case["expected"]["variance_params_se"]
-    assert_named(ours, {our_name(case, k): np.nan if v is None else v for k, v in expected.items()}, case["tol"])
+    assert_named(
+        ours,
+        {our_name(case, k): np.nan if v is None else v for k, v in expected.items()},
+        case["tol"],
+    )
 
 
 @each_case(lambda case: "predict" in case["expected"])
@@ -109,7 +119,10 @@ def test_koenker_is_the_studentised_breusch_pagan(case):
 def test_greenes_published_table(case):
     fit, published = fit_case(case), case["published"]
     assert f"{fit.loglik:.4f}" == published["loglik"]
-    assert f"{ml_standard_errors(fit)['log_variance[load]']:.3f}" == published["variance_params_se"]["load"]
+    assert (
+        f"{ml_standard_errors(fit)['log_variance[load]']:.3f}"
+        == published["variance_params_se"]["load"]
+    )
 
 
 @each_case(lambda case: case["name"] == "airlines-group-ml")
@@ -165,7 +178,9 @@ def test_nist_certified_digits(name):
     certified = NIST[name]
     is_exact = float(certified["residual_sd"]) == 0
     with pytest.warns(pr.ProbregWarning, match="exact") if is_exact else contextlib.nullcontext():
-        fit = pr.GaussianLinearModel(certified["formula"]).fit(read_csv(f"nist/{certified['file']}"))
+        fit = pr.GaussianLinearModel(certified["formula"]).fit(
+            read_csv(f"nist/{certified['file']}")
+        )
     wanted = (7, 6.5) if name == "Filip" else (12, 10)
     assert correct_digits(fit.coef.to_numpy(), certified["coef"]) >= wanted[0]
     assert correct_digits(fit.se.to_numpy(), certified["coef_sd"]) >= wanted[1]

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from probreg.arrays import Array, spread_out
-from probreg.data.parts import InMemory, Parts, Passes
+from probreg.data.parts import InMemory, Parts, Passes, only_part
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,9 +52,8 @@ class Block:
 
 
 def block_size(width: int) -> int:
-    return min(
-        max(_BLOCK_CELLS // max(width, 1), 4100), 16400
-    )  # a power of two would thrash the cache
+    """Count the rows in a block. The bounds avoid powers of two, which thrash the cache."""
+    return min(max(_BLOCK_CELLS // max(width, 1), 4100), 16400)
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,8 @@ class Blocks:
 
     def sample(self, count: int) -> Block:
         """Gather about `count` rows from all over the data, without their labels."""
-        if isinstance(self.parts, InMemory) and count >= self.n:
-            return self.parts.items[0]
+        if self.in_memory and count >= self.n:
+            return only_part(self.parts)
         share = count / self.n
 
         def pick(part: Block) -> list[Block]:
@@ -103,7 +102,7 @@ def _stacked(blocks: Sequence[Block]) -> Block:
 
 
 @dataclass(frozen=True)
-class _Lazy(Generic[T]):
+class _Lazy(Passes[T]):
     blocks: Blocks
     prepare: Callable[[Block], T]
 

@@ -71,7 +71,8 @@ def as_array(name: str, values: Any) -> Array:
     if is_from("dask", values):
         raise DataError(f"{name} is a Dask collection. Pass a Dask data frame, with a formula.")
     if np.ma.is_masked(values):
-        return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else None, values.data)
+        numeric = values.dtype.kind in "biuf"
+        return np.asarray(values.astype(float if numeric else object).filled(np.nan))
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:

@@ -18,7 +18,7 @@ from probreg.data.formula import Formula, Terms
 from probreg.data.partitions import no_rows_error
 from probreg.data.parts import Parts, add_each
 from probreg.data.table import Table, as_table, name_of, one_column, predictor_table
-from probreg.data.terms import TermEncoder, check_width
+from probreg.data.terms import TermEncoder
 from probreg.errors import DataError, listing
 
 
@@ -187,7 +187,8 @@ def _check_shape(design: Design, n: int) -> None:
         raise DataError("The response must be one column of numbers. Fit one response at a time.")
     if not design.mean.labels:
         raise DataError("The mean has no coefficients. Give it an intercept or a predictor.")
-    check_width(len(design.mean.labels), n)
+    limits.check_width(len(design.mean.labels), n)
+    limits.check_noise_width(len(design.mean.labels), design.noise.width)
 
 
 def _with_span(design: Design, tables: Parts[Table]) -> Design:

@@ -41,6 +41,11 @@ class Encoder(ABC):
         return ("Intercept",) * self.intercept + self.names
 
     @property
+    def width(self) -> int:
+        """How many parameters a linear model in these columns has."""
+        return len(self.labels)
+
+    @property
     def numeric(self) -> tuple[str, ...]:
         """Those of `columns` that it takes as quantities, not as categories."""
         return self.columns
@@ -61,7 +66,7 @@ class Encoder(ABC):
         return matrix
 
     def learn(self, parts: Parts[Table], n: int) -> Self:
-        """Return the encoder that has learnt its levels and state, and makes at most `n` columns."""
+        """Learn the levels and state. Refuse to make more than `n` columns."""
         return self
 
     def ignored(self, table: Table) -> Mask | None:
@@ -127,6 +132,10 @@ class GroupEncoder(Encoder):
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
 
     @property
     def numeric(self) -> tuple[str, ...]:

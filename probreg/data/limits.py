@@ -1,5 +1,7 @@
 """The sizes past which probreg refuses, before it allocates anything large."""
 
+from probreg.errors import DataError
+
 COEFFICIENTS = 2_000
 """Columns in the design of the mean, or of a variance formula."""
 
@@ -24,3 +26,26 @@ MAGNITUDE = 1e60
 """A column's typical size lies between ``1 / MAGNITUDE`` and this, so no variance overflows."""
 
 SAVED_BYTES = 256 * 2**20
+
+
+def check_width(width: int, n: int, cause: str = "") -> None:
+    """Refuse a model with more columns than the limit, or than the rows can determine."""
+    if width > COEFFICIENTS:
+        raise DataError(
+            f"The model has {width:,} or more coefficients and the limit is {COEFFICIENTS:,}."
+            f"{cause} Use fewer predictors, levels or interactions."
+        )
+    if width > n:
+        raise DataError(
+            f"The model has {width:,} coefficients but there are only {n:,} rows.{cause} "
+            "Add rows, or use fewer predictors."
+        )
+
+
+def check_noise_width(p: int, q: int) -> None:
+    if q > VARIANCE_PARAMETERS or q * p * p > CORRECTION_CELLS:
+        raise DataError(
+            f"The model has {q:,} variance parameters and {p:,} coefficients. The limits are "
+            f"{VARIANCE_PARAMETERS:,} variance parameters, and {CORRECTION_CELLS:,} for their "
+            "number times the square of the coefficients'. Pool some levels, or use fewer terms."
+        )

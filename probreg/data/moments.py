@@ -10,7 +10,7 @@ import numpy as np
 from probreg.arrays import Array, merge_triangles, triangle
 from probreg.data.evaluation import State, learn_in_memory, next_arguments
 from probreg.data.expression import Expression
-from probreg.data.parts import InMemory, Parts
+from probreg.data.parts import InMemory, Parts, only_part
 from probreg.data.table import Table
 from probreg.errors import DataError
 
@@ -18,7 +18,7 @@ from probreg.errors import DataError
 def learn_states(factor: Expression, parts: Parts[Table]) -> tuple[State, ...]:
     """Return the state of each transform in a factor, as all the rows together give it."""
     if isinstance(parts, InMemory):
-        return learn_in_memory(factor, parts.items[0])
+        return learn_in_memory(factor, only_part(parts))
     states: tuple[State, ...] = ()
     for name in factor.transforms:
         arguments = parts.map(partial(next_arguments, factor, states=states))
@@ -57,7 +57,7 @@ def _scaling_state(name: str, options: State, mean: float, norms: Array | Sequen
     return {"ddof": ddof, "center": center, "scale": scale}
 
 
-def _chosen(option: bool | float, learnt: float) -> float | None:
+def _chosen(option: bool | float | None, learnt: float) -> float | None:
     """Read an option that is True (learn it), False (leave it out) or the value itself."""
     return (learnt if option else None) if isinstance(option, bool) else option
 

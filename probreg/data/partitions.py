@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from probreg.data.columns import is_from
 from probreg.data.faults import RowError
+from probreg.data.parts import Parts
 from probreg.data.table import Table, as_table
 from probreg.errors import DataError, ProbregError
 from probreg.progress import progress
@@ -27,14 +28,14 @@ def is_dask_frame(data: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Partitions(Generic[T]):
+class Partitions(Parts[T]):
     """Lazy partitions, and the steps that turn each into a ``T`` on the worker that reads it."""
 
     pieces: Sequence[Any]
     steps: tuple[Callable[[Any], Any], ...]
     on_pass: Callable[[], object]
 
-    def map(self, function: Callable[[T], R]) -> Partitions[R]:
+    def map(self, function: Callable[[T], R]) -> Parts[R]:
         return Partitions(self.pieces, (*self.steps, function), self.on_pass)
 
     def reduce(self, function: Callable[[T], R], merge: Callable[[R, R], R]) -> R:
@@ -69,7 +70,11 @@ def header_of(frame: Any) -> Table:
 @contextmanager
 def partitions_of(frame: Any, names: Sequence[str]) -> Iterator[Partitions[Table]]:
     """Open a frame for passes that read only the named columns, and count them on a bar."""
-    used = [label for label, name in zip(frame.columns, header_of(frame).columns) if name in names]
+    header = header_of(frame)
+    header.require(header.repeated)
+    used = [
+        label for label, name in zip(frame.columns, header.columns, strict=True) if name in names
+    ]
     with progress("Fitting on Dask", "passes") as bar:
         yield Partitions(frame[used].to_delayed(), (as_table,), bar.update)
 

@@ -147,27 +147,13 @@ class TermEncoder(Encoder):
                 )
         terms = self.terms.terms
         least = self.intercept + sum(math.prod(widths.get(f.label, 1) for f in t) for t in terms)
-        check_width(least, n, self._widest())
+        limits.check_width(least, n, self._widest())
 
     def _widest(self) -> str:
         if not self.levels:
             return ""
         label = max(self.levels, key=lambda label: len(self.levels[label]))
         return f" Column {label!r} is categorical, with {len(self.levels[label]):,} levels."
-
-
-def check_width(width: int, n: int, cause: str = "") -> None:
-    """Refuse a model with more columns than the limit, or than the rows can determine."""
-    if width > limits.COEFFICIENTS:
-        raise DataError(
-            f"The model has {width:,} or more coefficients and the limit is "
-            f"{limits.COEFFICIENTS:,}.{cause} Use fewer predictors, levels or interactions."
-        )
-    if width > n:
-        raise DataError(
-            f"The model has {width:,} coefficients but there are only {n:,} rows.{cause} "
-            "Add rows, or use fewer predictors."
-        )
 
 
 def _merge_surveys(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import add
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def sandwiches(estimates: Estimates, blocks: Blocks) -> Array:
         return np.full((4, p, p), 0.0 if n > p else np.nan)
     weigh = partial(weighted_columns, optimum, estimates.noise)
     root = invert(blocks.reduce(lambda block: triangle(weigh(block)[0]), merge_triangles))
-    plain, once, twice = blocks.reduce(lambda block: _fillings(root, *weigh(block)), np.add)
+    plain, once, twice = blocks.reduce(lambda block: _fillings(root, *weigh(block)), add)
     fillings = plain, plain * n / (n - p), once, twice
     return np.array([covariance_of(optimum.centring, root, filling) for filling in fillings])
 

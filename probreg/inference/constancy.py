@@ -10,9 +10,10 @@ from scipy import special
 
 from probreg.arguments import Seed, check_count, generator
 from probreg.arrays import Array, squares
+from probreg.data import limits
 from probreg.data.blocks import Block, Blocks
 from probreg.data.encoders import NumberEncoder
-from probreg.errors import FitError, warn
+from probreg.errors import FitError, ProbregError, warn
 from probreg.inference.estimates import Estimates
 from probreg.inference.variance_table import restricted_top
 from probreg.progress import progress
@@ -76,7 +77,7 @@ def _in_the_mean_columns(estimates: Estimates, block: Block) -> tuple[Noise, Blo
 
 def _independent_of_ones(X: Array) -> Array:
     """List the columns, leaving one out if together they span a constant."""
-    R = np.linalg.qr(np.vstack([X - X.mean(axis=0), np.zeros(X.shape[1])]), mode="r")
+    R = np.asarray(np.linalg.qr(np.vstack([X - X.mean(axis=0), np.zeros(X.shape[1])]), mode="r"))
     return np.flatnonzero(np.abs(R.diagonal()) > 1e-11 * np.sqrt(squares(X)))
 
 
@@ -85,12 +86,13 @@ def _likelihood_ratio(
 ) -> float:
     variance, solution = float(np.exp(null.log_variance)), null.solution
     try:
+        limits.check_noise_width(len(solution.coef), noise.size)
         if noise is estimates.noise:
             best = restricted_top(estimates, blocks)[1]
         else:
             frame = Frame(solution.centring, solution.centred, solution.root * np.sqrt(variance))
             best = restricted_maximum(Problem(blocks, noise, frame), noise.starts(variance))
-    except FitError as error:
+    except ProbregError as error:
         warn(f"There is no restricted likelihood ratio test, as the alternative fails. {error}")
         return np.nan
     return max(2 * float(best.value - null.restricted_loglik), 0.0)

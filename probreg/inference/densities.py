@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import Protocol
 
 import numpy as np
@@ -43,7 +44,7 @@ class Density(Protocol):
 
 @dataclass(frozen=True)
 class Marginal:
-    """The posterior of ``theta``: integrating the coefficients out gives the restricted likelihood."""
+    """The posterior of ``theta``: the restricted likelihood, times the prior."""
 
     problem: Problem
     fitted: Array
@@ -61,7 +62,7 @@ class Marginal:
         values, L = self._factor(points)
         theta, inverse = self._theta(points), np.linalg.inv(L)
         inverse[:, -1] *= L[:, -1, -1:]  # so that the last row gives the residual
-        score = self.problem.passes.reduce(partial(_score, theta, inverse), np.add)
+        score = self.problem.passes.reduce(partial(_score, theta, inverse), add)
         if self.problem.noise.bounded:
             score = score * theta + 0.5 - theta / (theta + self.prior_variance)
         return values, score
@@ -99,9 +100,8 @@ def _cholesky_each(grams: Array, usable: Array) -> tuple[Array, Array]:
     except np.linalg.LinAlgError:
         values = np.linalg.eigvalsh(grams)
         usable = usable & (values[:, 0] > 1e-13 * values[:, -1])
-        return np.linalg.cholesky(
-            np.where(usable[:, None, None], grams, np.eye(grams.shape[1]))
-        ), usable
+        grams[~usable] = np.eye(grams.shape[1])
+        return np.linalg.cholesky(grams), usable
 
 
 def _in_chunks(

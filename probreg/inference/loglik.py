@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def loglik_at(
     total = np.nan
     if (values[noise.parameters.are_sds] >= 0).all():
         theta = noise.parameters.theta(values)
-        total = blocks.reduce(partial(_sum, noise, design.mean.intercept, w, theta), np.add)
+        total = blocks.reduce(partial(_sum, noise, design.mean.intercept, w, theta), add)
     if np.isnan(total):
         raise DataError(
             f"variance_params {listing(values.tolist())} give some row a noise sd that is not "

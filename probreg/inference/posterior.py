@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def _marginal(estimates: Estimates, blocks: Blocks) -> tuple[Density, Proposal]:
     likelihood, top = restricted_top(estimates, blocks)
     problem, noise, theta = likelihood.problem, estimates.noise, top.theta
     total = problem.passes.reduce(
-        lambda w: np.exp(noise.log_variance(theta, w.features)).sum(), np.add
+        lambda w: np.exp(noise.log_variance(theta, w.features)).sum(), add
     )
     typical = float(total / blocks.n)
     if has_ridge(likelihood, top, typical):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ def predict(
 ) -> pd.DataFrame:
     check_probability("level", level)
     if is_dask_frame(new):
-        return _predict_lazily(estimates, new, columns, level, noise)
+        return cast("pd.DataFrame", _predict_lazily(estimates, new, columns, level, noise))
     table = estimates.design.table(new, columns)
     found, upper = new_bands(estimates, table, noise), (1 + level) / 2
     half = half_width(estimates, upper, found.mean_se, found.mean_df)

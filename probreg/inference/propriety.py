@@ -10,6 +10,7 @@ import numpy as np
 
 from probreg.arrays import Array, solve_definite
 from probreg.solvers.climb import Outcome, climb
+from probreg.solvers.failure import is_collapsing
 from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
 from probreg.solvers.newton import Newton
 from probreg.solvers.objective import Point
@@ -33,13 +34,12 @@ def has_ridge(likelihood: ProfileLikelihood, top: Point, variance: float) -> boo
         return False
     far = [top.theta + 3 * (start - top.theta) for start in noise.starts(variance)]
     runs = (climb(likelihood, start, Newton(False), [top]) for start in far)
-    return any(
-        run and run.outcome is Outcome.COLLAPSED and run.point.value > top.value for run in runs
-    )
+    ends = (run.point for run in runs if run and run.outcome is not Outcome.CONVERGED)
+    return any(is_collapsing(end) and end.value > top.value for end in ends)
 
 
 def _suspect_directions(likelihood: ProfileLikelihood, top: Point) -> list[Array]:
-    """For the rows with most say in the noise, the way that lowers theirs and least moves others'."""
+    """For each row with most say in the noise, the way to lower its own and least move others'."""
     W = solve_definite(top.metric, np.eye(len(top.theta)))
     assert W is not None
 

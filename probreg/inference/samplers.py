@@ -88,7 +88,7 @@ class Sampler:
         return np.reshape(states, (chains, length))
 
     def _hamiltonian(self, proposal: Proposal, chains: int, draws: int) -> Array:
-        """Hamiltonian Monte Carlo, preconditioned by the proposal, with its step size tuned first."""
+        """Hamiltonian Monte Carlo, preconditioned by the proposal, with a tuned step size."""
         points, log_weights = self._weighed(proposal, max(64, 4 * chains))
         x = points[np.argsort(-log_weights)[:chains]]
         state = (x, *self.density.with_gradient(x))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -37,12 +38,8 @@ class Uncertainty:
     """None where the data are so many that REML was skipped."""
 
     def __post_init__(self) -> None:
-        for name in (
-            "root",
-            "inflation",
-            "W",
-            "moments",
-        ):  # so a loaded fit rounds as this one does
+        """Fix the layout in memory, so that a loaded fit rounds exactly as this one does."""
+        for name in ("root", "inflation", "W", "moments"):
             if (matrix := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.ascontiguousarray(matrix))
 
@@ -71,7 +68,7 @@ class Uncertainty:
 
 
 def classical(fit: KnownShapeFit, n: int) -> Uncertainty:
-    """Where only a scale is estimated, the intervals are exactly those of weighted least squares."""
+    """Where only a scale is estimated, the intervals are those of weighted least squares."""
     solution, q = fit.solution, len(fit.optimum.theta)
     p, sd = len(solution.coef), np.exp(fit.log_variance / 2)
     d = solution.R @ (fit.optimum.centred - solution.centred) / sd if sd > 0 else np.zeros(p)
@@ -91,7 +88,7 @@ def adjusted(fit: IterativeFit) -> Uncertainty:
     identity, M = np.eye(len(root)), point.moments
     if M is None:
         return Uncertainty(root, identity, point.theta, W)
-    L = problem.passes.reduce(partial(_weighted_leverage, point.theta, point.root, W), np.add)
+    L = problem.passes.reduce(partial(_weighted_leverage, point.theta, point.root, W), add)
     L -= (M @ np.tensordot(W, M, axes=1)).sum(axis=0)
     d = invert(root) @ (fit.optimum.centred - problem.frame.centred(point.delta))
     inflation = identity + (L + L.T) + d[:, None] * d

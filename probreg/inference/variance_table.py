@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import add
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,7 @@ def variance_limits(estimates: Estimates, blocks: Blocks, level: float) -> Array
 
 
 def restricted_top(estimates: Estimates, blocks: Blocks) -> tuple[ProfileLikelihood, Point]:
-    """Return the restricted likelihood and its maximum, climbing the last bit if REML was skipped."""
+    """Return the restricted likelihood and its maximum, climbing to it if REML was skipped."""
     likelihood = ProfileLikelihood(estimates.problem(blocks), restricted=True)
     run = climb(likelihood, estimates.uncertainty.theta, Newton(estimates.noise.bounded, tol=1e-5))
     if run is None:
@@ -86,7 +87,7 @@ def _wald_limits(likelihood: ProfileLikelihood, top: Point, cut: float) -> Array
     W = theta_covariance(top, problem.noise.bounded, observed=True)
     sds = np.sqrt(np.einsum("ij,ij->i", rows @ W, rows))
     steps = cut * (rows @ W) / sds[:, None]
-    cubes, squares = problem.passes.reduce(partial(_skew_sums, top.theta, steps), np.add)
+    cubes, squares = problem.passes.reduce(partial(_skew_sums, top.theta, steps), add)
     limits = rows @ top.theta + np.outer([-cut, cut], sds)
     skew = cubes / squares * (1 + problem.noise.bounded)  # a variance is twice as skew as its log
     return np.where(skew < _NEGLIGIBLE_SKEW, limits, np.nan)

@@ -79,7 +79,8 @@ def check_statsmodels(estimates: Estimates, block: Block) -> StatsmodelsCheck:
 def _rows(estimates: Estimates, theirs: Any, of_residuals: Any) -> dict[str, tuple[float, ...]]:
     """Pair up what must agree, each with the scale that its difference is judged on."""
     noise, optimum, n = estimates.noise, estimates.optimum, estimates.n_obs
-    ours, rows = coef_table(estimates, None, 0.95, "adjusted"), {}
+    ours = coef_table(estimates, None, 0.95, "adjusted")
+    rows: dict[str, tuple[float, ...]] = {}
 
     def pair(kind: str, mine: Any, other: Array, scale: Any) -> None:
         values = zip(mine, other, np.broadcast_to(scale, len(other)), strict=True)
@@ -90,24 +91,17 @@ def _rows(estimates: Estimates, theirs: Any, of_residuals: Any) -> dict[str, tup
         pair("coef", optimum.coef, theirs.params, sizes)
         return rows
     if isinstance(noise, MeanNoise):  # the joint maximum is not the weighted least-squares one
-        zero = np.zeros(len(optimum.coef))
-        rows["chi2"] = (
-            estimates.goodness.chi2,
-            float(of_residuals.wendog @ of_residuals.wendog),
-            0,
-        )
-        rows["loglik"] = (estimates.loglik, of_residuals.loglike(zero), n)
+        standard = of_residuals.wendog
+        rows["chi2"] = (estimates.goodness.chi2, float(standard @ standard), 0)
+        rows["loglik"] = (estimates.loglik, of_residuals.loglike(0 * optimum.coef), n)
         return rows
     pair("coef", optimum.coef, theirs.params, ours["se"])
     if noise.has_closed_form and noise.size:
         pair("se", ours["se"], theirs.bse, 0)
     else:
-        pair(
-            "expected se",
-            np.sqrt(optimum.expected.diagonal()),
-            np.sqrt(theirs.normalized_cov_params.diagonal()),
-            0,
-        )
+        covariances = optimum.expected, theirs.normalized_cov_params
+        mine, other = (np.sqrt(covariance.diagonal()) for covariance in covariances)
+        pair("expected se", mine, other, 0)
     if noise.is_constant:
         rows["sigma2_unbiased"] = (estimates.sigma2_unbiased, theirs.scale, 0)
     chi2 = estimates.goodness.chi2
@@ -142,4 +136,4 @@ def _who_is_off(estimates: Estimates, block: Block, their_coef: Array, sd: Array
             f"statsmodels is probably the one that is off: {sums}, and it works on uncentred "
             f"columns, whose condition number is {condition:.1e}. Centre them to check."
         )
-    return f"probreg may be the one that is off, as statsmodels does no worse: {sums}. Please report it."
+    return f"probreg may be the one that is off, as statsmodels does no worse: {sums}. Report it."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
 import shutil
 import uuid
@@ -212,6 +211,6 @@ def _read_arrays(
 
 def _array(saved: Any, shape: str, sizes: dict[str, int]) -> Any:
     array, wanted = np.array(saved, dtype=float), [sizes[axis] for axis in shape]
-    if saved is None or (not array.size and math.prod(wanted)):
+    if saved is None or (not array.size and all(wanted)):
         raise ValueError("some of its numbers are missing")
     return array.reshape(wanted) if shape else array.item()

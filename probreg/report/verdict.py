@@ -106,8 +106,8 @@ def _constancy(standings: Standings, flat: str, rival: str) -> Iterator[str]:
     if estimates.noise.constant(1.0) is None:
         gap = standings.table["aicc"][flat] - standings.table["aicc"][rival]
         yield (
-            f"Constant variance is {'' if gap > TIE else 'not '}rejected in favour of {rival!r}, by "
-            f"AICc alone ({abs(gap):.1f} {'worse' if gap > 0 else 'better'}): there is no test, "
+            f"Constant variance is {'' if gap > TIE else 'not '}rejected in favour of {rival!r}, "
+            f"by AICc alone ({abs(gap):.1f} {'worse' if gap > 0 else 'better'}): there is no test, "
             "as it is not a special case of that model."
         )
         return
@@ -126,18 +126,16 @@ def _constancy(standings: Standings, flat: str, rival: str) -> Iterator[str]:
     )
     if rejected and standings.best == flat:
         yield "The evidence is slight, and the alternative was picked for fitting well."
-    if dissent := [
-        f"{_TESTS[k]} ({p_equals(p[k])})" for k in p.index[1:] if (p[k] < _ALPHA) != rejected
-    ]:
-        why = (
-            "Heavy tails or outliers may be behind the rejection"
-            if rejected
-            else "The case is open"
-        )
-        yield (
-            f"But {joined(dissent)}, which {'do' if len(dissent) > 1 else 'does'} not assume "
-            f"Gaussian noise, disagree{'s' * (len(dissent) == 1)}. {why}: look at plot_diagnostics()."
-        )
+    yield from _dissent(p.iloc[1:], rejected)
+
+
+def _dissent(p: pd.Series[float], rejected: bool) -> Iterator[str]:
+    tests = [f"{_TESTS[k]} ({p_equals(p[k])})" for k in p.index if (p[k] < _ALPHA) != rejected]
+    if tests:
+        do, disagree = ("do", "disagree") if len(tests) > 1 else ("does", "disagrees")
+        yield f"But {joined(tests)}, which {do} not assume Gaussian noise, {disagree}."
+        why = "Heavy tails or outliers may be behind the rejection"
+        yield f"{why if rejected else 'The case is open'}: look at plot_diagnostics()."
 
 
 def _moves(standings: Standings, flat: str, rival: str) -> Iterator[str]:
@@ -157,8 +155,8 @@ def _moves(standings: Standings, flat: str, rival: str) -> Iterator[str]:
         )
         width = (new["upper"] - new["lower"]) / (old["upper"] - old["lower"])
         yield (
-            f"{lead} coefficient of {name} moves from {a[0]} to {b[0]} ({shifts[name]:.1f} standard "
-            f"errors), and its 95% interval from [{a[1]}, {a[2]}] to [{b[1]}, {b[2]}], "
+            f"{lead} coefficient of {name} moves from {a[0]} to {b[0]} ({shifts[name]:.1f} "
+            f"standard errors), and its 95% interval from [{a[1]}, {a[2]}] to [{b[1]}, {b[2]}], "
             f"{width:.2f} times as wide."
         )
     if len(shifts) > len(moved):

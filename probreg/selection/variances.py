@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import or_
 from typing import Any, Literal
-
-import numpy as np
 
 from probreg.data.design import Design
 from probreg.data.terms import TermEncoder
@@ -51,10 +50,10 @@ def compare_variances(
 def _never_negative(model: GaussianLinearModel, design: Design, data: Any) -> list[str]:
     names = design.mean.numeric
     with model._open(data, None, None) as (_, tables):
-        lowest = tables.map(design.usable).reduce(
-            lambda table: np.array([table.numbers(name).min() for name in names]), np.minimum
+        negative = tables.map(design.usable).reduce(
+            lambda table: {name for name in names if table.numbers(name).min() < 0}, or_
         )
-    return [name for name, value in zip(names, lowest, strict=True) if value >= 0]
+    return [name for name in names if name not in negative]
 
 
 def _candidates(design: Design, positive: list[str]) -> Iterator[tuple[str, VarianceModel]]:

@@ -1,4 +1,4 @@
-"""One climb from one start. A rule proposes each step; this keeps it safe and knows when to stop."""
+"""One climb from one start. A rule proposes each step; this keeps it safe, and stops it."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ MAX_REACH = 2.0
 MAX_SPAN = 40.0
 """Log variances further apart than this have collapsed: the sds differ 5e8 times."""
 
+_LEAST_TOL = 1e-11
 _SETTLED_REACH = 1e-4
 _NOISY_DECREMENT = 1e-11
 """Below this, a decrement that has stopped falling is at the level of rounding."""
 
 _SAME_MAXIMUM = 0.1
-"""A climb heading to within this squared distance, in SEs, of a known maximum is on its way there."""
+"""A climb heading to within this squared distance, in SEs, of a known maximum will end there."""
 
 _LEAST_INFORMATION = 1e-11
 _HALVINGS = 40
@@ -71,6 +72,7 @@ def climb(
     """Climb from `start`. Returns None if the likelihood is not finite there."""
     point, previous, path = objective.at(start), None, []
     bounded, decrement = objective.problem.noise.bounded, math.inf
+    near = max(rule.tol, _LEAST_TOL) ** 2
     if point is None:
         return None
     while True:
@@ -80,17 +82,17 @@ def climb(
         newton = solve_free(point, point.observed, bounded)
         if newton is not None:
             before, decrement = decrement, float(point.score @ newton)
-            settled = decrement < max(rule.tol, 1e-11) ** 2 or before <= decrement < _NOISY_DECREMENT
+            settled = decrement < near or before <= decrement < _NOISY_DECREMENT
             still = max(_SETTLED_REACH, rule.tol)
             if settled and _reach(objective, point, newton, still) < still:
-                verified = _is_determined(point, bounded)
+                verified = _is_determined(point, bounded, point.observed, point.expected)
                 return Run(Outcome.CONVERGED if verified else Outcome.STALLED, point, path)
             if any(_leads_to(point, newton, maximum) for maximum in known):
                 return Run(Outcome.JOINED, point, path)
         if len(path) > rule.max_steps:
             return Run(Outcome.OUT_OF_STEPS, point, path)
         following = _advance(objective, point, rule.step(point, previous, newton))
-        if following is None:
+        if following is None or _is_on_plateau(point, following, bounded):
             return Run(Outcome.STALLED, point, path)
         point, previous = following, point
 
@@ -126,14 +128,18 @@ def _reach(objective: Objective, point: Point, step: Array, enough: float) -> fl
     return bound if bound < enough else objective.reach(point, step)
 
 
-def _is_determined(point: Point, bounded: bool) -> bool:
+def _is_determined(point: Point, bounded: bool, *informations: Array) -> bool:
     """Whether the likelihood curves down in every direction by more than rounding could."""
     free = free_in(point, bounded)
     least = _LEAST_INFORMATION * point.metric
     return not len(free) or all(
-        cholesky((information - least)[free][:, free]) is not None
-        for information in (point.observed, point.expected)
+        cholesky((information - least)[free][:, free]) is not None for information in informations
     )
+
+
+def _is_on_plateau(point: Point, following: Point, bounded: bool) -> bool:
+    is_level = following.value <= point.value + _slack(point)
+    return is_level and not _is_determined(point, bounded, point.expected)
 
 
 def _leads_to(point: Point, newton: Array, maximum: Point) -> bool:

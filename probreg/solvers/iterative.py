@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from probreg.arrays import EPS, Array, solve_definite
-from probreg.data import limits
 from probreg.data.blocks import Blocks
 from probreg.data.design import Design
-from probreg.errors import DataError, FitError
+from probreg.errors import FitError
 from probreg.solvers.climb import Outcome, Rule, Run, free_in
 from probreg.solvers.descent import Ascent, GradientDescent
 from probreg.solvers.failure import is_collapsing, no_maximum
@@ -44,7 +43,6 @@ class IterativeFit:
 def fit_iteratively(
     design: Design, blocks: Blocks, noise: Noise, method: str, solver: str | GradientDescent
 ) -> IterativeFit:
-    _check_size(len(design.mean.labels), noise.size)
     problem, variance = _problem(design, blocks, noise)
     rule: Rule = Newton(noise.bounded, tol=_tolerance(blocks.n))
     if isinstance(solver, GradientDescent):
@@ -84,15 +82,6 @@ def restricted_maximum(
 def _tolerance(n: int, looser: float = 1) -> float:
     """How near a maximum to stop, in standard errors. Those shrink as the rows grow."""
     return min(max(1e-11 * n * looser, 1e-8), 1e-5 * looser**0.5)
-
-
-def _check_size(p: int, q: int) -> None:
-    if q > limits.VARIANCE_PARAMETERS or q * p * p > limits.CORRECTION_CELLS:
-        raise DataError(
-            f"The model has {q:,} variance parameters and {p:,} coefficients. The limits are "
-            f"{limits.VARIANCE_PARAMETERS:,} variance parameters, and {limits.CORRECTION_CELLS:,} "
-            "for their number times the square of the coefficients'. Pool some levels."
-        )
 
 
 def _problem(design: Design, blocks: Blocks, noise: Noise) -> tuple[Problem, float]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -59,11 +60,11 @@ class JointLikelihood:
         return expected, observed
 
     def starts(self) -> list[Array]:
-        """Weight the rows by each pilot's power of the response, then set the level of the noise."""
+        """Weight the rows by each pilot's power of the response, then set the noise's level."""
         noise = self.problem.noise
         assert isinstance(noise, MeanNoise)
         smallest = self.problem.passes.reduce(_smallest_response, min)
-        total = self.problem.passes.reduce(lambda work: np.abs(work.block.y).sum(), np.add)
+        total = self.problem.passes.reduce(lambda work: np.abs(work.block.y).sum(), add)
         typical = total / self.problem.blocks.n
         return [self._start(power, theta, smallest, typical) for power, theta in noise.pilots()]
 
@@ -83,7 +84,7 @@ class JointLikelihood:
         R = self.problem.passes.reduce(weigh, merge_triangles)
         params, p = np.append(invert(R[:-1, :-1]) @ R[:-1, -1], theta), len(R) - 1
         chi2 = self.problem.passes.reduce(
-            lambda work: np.square(_row_terms(params, p, work)[1]).sum(), np.add
+            lambda work: np.square(_row_terms(params, p, work)[1]).sum(), add
         )
         params[p] += np.log(chi2 / self.problem.blocks.n)
         return params

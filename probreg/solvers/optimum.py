@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from probreg.arrays import Array
 from probreg.data.centring import Centring
 
@@ -28,11 +30,11 @@ class Optimum:
     def mean(self, X: Array) -> Array:
         first = self.centring.intercept
         slopes = (X - self.centring.shift) @ self.centred[first:]
-        return slopes + self.centred[0] if first else slopes
+        return np.asarray(slopes + self.centred[0] if first else slopes)
 
 
 def covariance_of(centring: Centring, root: Array, middle: Array | None = None) -> Array:
     """Return ``root middle root'`` for the user's coefficients."""
     user = centring.to_user(root)
     product = user @ (user.T if middle is None else middle @ user.T)
-    return (product + product.T) / 2
+    return np.asarray((product + product.T) / 2)

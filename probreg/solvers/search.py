@@ -83,7 +83,9 @@ def search(
             return found
     first, *others = starts(found.objective)
     found = found.extended([first], rule)
-    return found if found.is_settled else found.extended(others, rule)
+    # A climb that fails takes a hundred passes, and on Dask each reads the source again.
+    is_costly = not (found.maxima or problem.blocks.in_memory)
+    return found if found.is_settled or is_costly else found.extended(others, rule)
 
 
 def _by_sample(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _at_fixed_mean(theta: Array, work: WorkBlock) -> tuple[Array, ...]:
 
 def restricted_start(problem: Problem, ml: Point) -> Array:
     """Step from the ML maximum by the restricted score there, which is ``1/2 sum h_i g_i``."""
-    score = problem.passes.reduce(partial(_leverage_score, ml.theta, ml.root), np.add)
+    score = problem.passes.reduce(partial(_leverage_score, ml.theta, ml.root), add)
     step = solve_definite(ml.observed, score)
     return ml.theta if step is None else ml.theta + step
 

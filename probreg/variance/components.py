@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class KnownPlusScatter(VarianceModel):
 
 
 def _mean_square(blocks: Blocks) -> Array:
-    return np.array(blocks.reduce(lambda block: np.square(block.Z).sum(), np.add) / blocks.n)
+    return np.array(blocks.reduce(lambda block: np.square(block.Z).sum(), add) / blocks.n)
 
 
 class _Components(Noise):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class ByGroup(VarianceModel):
     def _survey(self, encoder: Encoder, blocks: Blocks) -> Survey:
         assert isinstance(encoder, GroupEncoder)
         size = len(encoder.levels)
-        counts = blocks.reduce(lambda block: np.bincount(_groups(block.Z), minlength=size), np.add)
+        counts = blocks.reduce(lambda block: np.bincount(_groups(block.Z), minlength=size), add)
         return {"counts": counts}
 
     def _bind(self, encoder: Encoder, survey: Survey) -> Noise:

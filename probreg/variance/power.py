@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from operator import add
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Power(VarianceModel):
         if self.sd_power is not None:
             return {}
         low, high = column_sizes(self.column, blocks, must_vary=True)
-        logs = blocks.reduce(lambda block: _log_moments(block.Z[:, 0] / low), np.add) / blocks.n
+        logs = blocks.reduce(lambda block: _log_moments(block.Z[:, 0] / low), add) / blocks.n
         mean, sd = np.log(low) + logs[0], np.sqrt(logs[1] - logs[0] ** 2)
         reach = max(mean - np.log(low), np.log(high) - mean)
         return {"centre": np.array(mean), "tilt": np.array(min(1 / sd, 3 / reach))}

@@ -19,7 +19,12 @@ N = 9000
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -54,8 +59,12 @@ def assert_same(ours, expected):
     assert ours.n_obs == expected.n_obs
     assert list(ours.coef.index) == list(expected.coef.index)
     assert np.abs((ours.coef - expected.coef) / expected.se).max() < 1e-6
-    assert_allclose([ours.loglik, ours.rss, ours.r_squared], [expected.loglik, expected.rss, expected.r_squared])
-    assert_allclose([ours.se, np.diag(ours.cov("HC3"))], [expected.se, np.diag(expected.cov("HC3"))])
+    assert_allclose(
+        [ours.loglik, ours.rss, ours.r_squared], [expected.loglik, expected.rss, expected.r_squared]
+    )
+    assert_allclose(
+        [ours.se, np.diag(ours.cov("HC3"))], [expected.se, np.diag(expected.cov("HC3"))]
+    )
     assert_allclose(ours.variance_table(), expected.variance_table(), rtol=1e-5)
 
 
@@ -68,7 +77,9 @@ def test_every_variance_model(kind, tmp_path):
     assert_same(ours, expected)
     lazy = ours.predict(frame)
     assert dask.is_dask_collection(lazy)
-    pd.testing.assert_frame_equal(lazy.compute(), expected.predict(data), rtol=1e-6, check_index_type=False)
+    pd.testing.assert_frame_equal(
+        lazy.compute(), expected.predict(data), rtol=1e-6, check_index_type=False
+    )
     assert len(pr.compare({"on Dask": ours, "in memory": expected}).ties) == 2
 
 

@@ -46,10 +46,15 @@ def test_columns_and_names_are_formulaics(formula):
     assert_allclose(result.predict(data[5:6])["mean"], result.fitted[5:6])
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64", "Int16", "float32", "Float32", "object", "int64[pyarrow]"])
+@pytest.mark.parametrize(
+    "dtype", ["int8", "uint8", "int64", "Int16", "float32", "Float32", "object", "int64[pyarrow]"]
+)
 def test_any_numeric_type_is_float64(dtype):
     clean = simulated().assign(x=lambda d: np.round(d["x"] * 12))
-    data, formula = clean.astype({"x": int}).astype({"x": dtype}), "y ~ I(x**10) + I(-x) + np.square(x)"
+    data, formula = (
+        clean.astype({"x": int}).astype({"x": dtype}),
+        "y ~ I(x**10) + I(-x) + np.square(x)",
+    )
     ours, expected = fit("~ I(x * x)", data, formula), fit("~ I(x * x)", clean, formula)
     assert ours.predict(data).equals(expected.predict(clean))
 
@@ -58,11 +63,15 @@ def test_any_numeric_type_is_float64(dtype):
 def test_booleans_are_zero_and_one(dtype):
     data = simulated().eval("a = x > 5").eval("b = z > 0").astype({"a": dtype, "b": dtype})
     ours = fit("~ a", data, "y ~ I(a + b) + I(a & ~b) + np.exp(a)")
-    expected = fit("~ a", data.astype({"a": float, "b": float}), "y ~ I(a + b) + I(a * (1 - b)) + np.exp(a)")
+    expected = fit(
+        "~ a", data.astype({"a": float, "b": float}), "y ~ I(a + b) + I(a * (1 - b)) + np.exp(a)"
+    )
     assert_allclose(ours.coef, expected.coef)
 
 
-@pytest.mark.parametrize("dtype", ["object", "string", "string[pyarrow]", "category", pd.CategoricalDtype(list("0abcd"))])
+@pytest.mark.parametrize(
+    "dtype", ["object", "string", "string[pyarrow]", "category", pd.CategoricalDtype(list("0abcd"))]
+)
 @pytest.mark.parametrize("kind", ["group", "~ g"])
 def test_any_text_type_is_categories_and_unused_levels_vanish(dtype, kind):
     data = simulated().astype({"g": dtype})
@@ -106,7 +115,17 @@ def read_only(values):
 
 @pytest.mark.parametrize(
     "convert",
-    [list, tuple, read_only, pd.Series, pl.Series, pd.DataFrame, lambda v: v[:, None], lambda v: np.repeat(v, 2)[::2], lambda v: np.ma.array(v)],
+    [
+        list,
+        tuple,
+        read_only,
+        pd.Series,
+        pl.Series,
+        pd.DataFrame,
+        lambda v: v[:, None],
+        lambda v: np.repeat(v, 2)[::2],
+        lambda v: np.ma.array(v),
+    ],
 )
 def test_any_kind_of_array(convert):
     x, y = (convert(fan()[name].to_numpy()) for name in "xy")
@@ -121,7 +140,10 @@ def test_arrays_without_an_intercept():
     assert_fan(pr.GaussianLinearModel(intercept=False).fit(X, fan()["y"]))
 
 
-@pytest.mark.parametrize("name", ["my x", "é", "µg", "m²", "km/h", "C", "scale", "np", "class", "a.b", "1st", "a'b", "Sum"])
+@pytest.mark.parametrize(
+    "name",
+    ["my x", "é", "µg", "m²", "km/h", "C", "scale", "np", "class", "a.b", "1st", "a'b", "Sum"],
+)
 def test_any_column_name(name):
     data = fan().assign(m2=0.0, **{name: np.exp(fan()["x"])})
     assert_fan(pr.GaussianLinearModel(f"y ~ np.log(`{name}`)").fit(data))
@@ -160,7 +182,9 @@ def test_a_missing_predictor_gives_a_row_of_nan(hole):
         assert table.loc[1].isna().all()
 
 
-@pytest.mark.parametrize(("kind", "column"), [("group", "g"), ("weighted", "w"), ("~ g", "g"), ("scatter", "err")])
+@pytest.mark.parametrize(
+    ("kind", "column"), [("group", "g"), ("weighted", "w"), ("~ g", "g"), ("scatter", "err")]
+)
 def test_a_missing_noise_input_leaves_the_mean(kind, column):
     new = simulated()[:2].assign(**{column: lambda d: d[column].mask(d.index == 0)})
     assert list(fit(kind).predict(new).isna().sum(axis=1)) == [3, 0]
@@ -193,13 +217,23 @@ def test_a_masked_value_is_missing():
 def test_editing_small_data_after_fitting_changes_nothing():
     X, y, w = (simulated()[name].to_numpy(copy=True) for name in ("x", "y", "w"))
     table = {"x": X, "y": y, "w": w}
-    fits = [pr.GaussianLinearModel(variance=pr.Power("x0")).fit(X, y), fit("weighted", table, "y ~ x")]
+    fits = [
+        pr.GaussianLinearModel(variance=pr.Power("x0")).fit(X, y),
+        fit("weighted", table, "y ~ x"),
+    ]
     before = [(result.residuals, result.noise_sd) for result in fits]
     X[:] = y[:] = w[:] = 1
     assert_allclose([(result.residuals, result.noise_sd) for result in fits], before)
 
 
-@pytest.mark.parametrize("edit", [lambda X: X.__setitem__((7, 1), 0.5), lambda X: X.__imul__(-1), lambda X: X[:2].__setitem__(..., X[1::-1])])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda X: X.__setitem__((7, 1), 0.5),
+        lambda X: X.__imul__(-1),
+        lambda X: X[:2].__setitem__(..., X[1::-1]),
+    ],
+)
 def test_editing_a_large_borrowed_array_is_noticed(edit):
     X = np.random.default_rng(0).normal(size=(300_000, 5))
     result = pr.GaussianLinearModel().fit(X[:, :4], X[:, 4])

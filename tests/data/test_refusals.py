@@ -60,7 +60,17 @@ def test_infinity(way):
 
 
 @pytest.mark.parametrize("way", WAYS_FOR_X)
-@pytest.mark.parametrize("convert", [lambda t: t, lambda t: t.tz_localize("UTC"), lambda t: t - t[0], lambda t: t.date, lambda t: t.astype(str), lambda t: t.to_period("D")])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda t: t,
+        lambda t: t.tz_localize("UTC"),
+        lambda t: t - t[0],
+        lambda t: t.date,
+        lambda t: t.astype(str),
+        lambda t: t.to_period("D"),
+    ],
+)
 def test_dates(way, convert):
     with pytest.raises(pr.DataError, match=r"'x' holds dates.*elapsed time"):
         way(simulated().assign(x=convert(pd.date_range("2024-01-01", periods=60))))
@@ -72,12 +82,15 @@ def test_complex_numbers(way):
         way(simulated().astype({"x": complex}))
 
 
-@pytest.mark.parametrize(("kind", "column"), [("constant", "y"), ("constant", "x"), ("group", "g"), ("~ g", "g"), ("weighted", "w")])
+@pytest.mark.parametrize(
+    ("kind", "column"),
+    [("constant", "y"), ("constant", "x"), ("group", "g"), ("~ g", "g"), ("weighted", "w")],
+)
 def test_missing_values(kind, column):
-    message = f"Column '{column}' has 3 missing values (rows 104, 117, 122). Fill them in, or pass missing=\"drop\"."
+    cause = f"Column '{column}' has 3 missing values (rows 104, 117, 122)."
     with pytest.raises(pr.DataError) as caught:
         fit(kind, spoilt(column, [104, 117, 122], np.nan))
-    assert str(caught.value) == message
+    assert str(caught.value) == f'{cause} Fill them in, or pass missing="drop".'
 
 
 @pytest.mark.parametrize("way", [*ways_in("np.log(x)"), *ways_in("poly(np.log(x), 2)")])
@@ -99,7 +112,11 @@ def test_an_unknown_column(way, actual):
         way(simulated().rename(columns={"x": actual}))
 
 
-@pytest.mark.parametrize("way", [w for term in ("g", "C(g, contr.sum)", "x:g") for w in ways_in(term)[2:]] + [lambda d: fit("group").predict(d)])
+@pytest.mark.parametrize(
+    "way",
+    [w for term in ("g", "C(g, contr.sum)", "x:g") for w in ways_in(term)[2:]]
+    + [lambda d: fit("group").predict(d)],
+)
 def test_an_unseen_category(way):
     with pytest.raises(pr.DataError, match=r"not seen in fitting: 'd'.*'a', 'b', 'c'"):
         way(spoilt("g", [103], "d"))
@@ -149,7 +166,10 @@ def test_a_formula_that_would_mislead(way, term, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, y: ARRAYS.fit(np.column_stack([np.ones(12), x]), y), "'x0' is constant.*intercept=False"),
+        (
+            lambda x, y: ARRAYS.fit(np.column_stack([np.ones(12), x]), y),
+            "'x0' is constant.*intercept=False",
+        ),
         (lambda x, y: ARRAYS.fit(x[:0], y[:0]), "0 rows"),
         (lambda x, y: ARRAYS.fit(np.eye(12), y), "13 coefficients.*12 rows"),
         (lambda x, y: ARRAYS.fit(x, y[:11]), "11 rows.*12"),
@@ -178,7 +198,10 @@ def test_a_formula_that_would_mislead(way, term, message):
         (lambda x, y: pr.Weighted(x), "name of a column"),
         (lambda x, y: pr.Power("x", sd_power="1"), "not a number"),
         (lambda x, y: pr.GaussianLinearModel("y ~ x").fit(fan(), y), "without y"),
-        (lambda x, y: fit("constant", formula="y ~ bs(x, df=4)").predict({"x": [5, 11]}), "row 1.*upper_bound"),
+        (
+            lambda x, y: fit("constant", formula="y ~ bs(x, df=4)").predict({"x": [5, 11]}),
+            "row 1.*upper_bound",
+        ),
     ],
 )
 def test_data_of_the_wrong_shape_or_kind(call, message):

@@ -7,7 +7,9 @@ from scipy import stats
 import probreg as pr
 from tests.examples import fan, fit, simulated, standards
 
-TWO_PARTS = pr.GaussianLinearModel("signal ~ concentration", pr.ConstantPlusProportional("concentration"))
+TWO_PARTS = pr.GaussianLinearModel(
+    "signal ~ concentration", pr.ConstantPlusProportional("concentration")
+)
 
 
 def weighted(sd_power):
@@ -15,7 +17,9 @@ def weighted(sd_power):
 
 
 def test_choosing_among_weights():
-    assert_allclose([weighted(power).aic for power in (0, 0.5, 1)], [91.3629, 62.4904, 44.0917], atol=1e-4)
+    assert_allclose(
+        [weighted(power).aic for power in (0, 0.5, 1)], [91.3629, 62.4904, 44.0917], atol=1e-4
+    )
 
 
 def test_one_reading():
@@ -34,7 +38,9 @@ def test_a_straight_line_gives_fiellers_interval(replicates):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("mean", ["x", "np.log(x)", "x + I(x**2)", "cr(x, df=3) - 1", "bs(x, df=3)"])
+@pytest.mark.parametrize(
+    "mean", ["x", "np.log(x)", "x + I(x**2)", "cr(x, df=3) - 1", "bs(x, df=3)"]
+)
 @pytest.mark.parametrize("kind", ["constant", "power", "power_of_mean", "proportional"])
 def test_the_limits_are_where_the_band_meets_the_reading(kind, mean, sign):
     result = fit(kind, simulated().eval(f"y = {sign} * y"), f"y ~ {mean}")
@@ -71,7 +77,9 @@ def test_a_reading_outside_the_calibrated_range_warns(reading):
     result = weighted(0)
     with pytest.warns(pr.ProbregWarning, match="outside the calibrated range"):
         found = result.inverse_predict(reading)
-    assert found["estimate"][0] == pytest.approx((reading - result.coef.iloc[0]) / result.coef.iloc[1])
+    assert found["estimate"][0] == pytest.approx(
+        (reading - result.coef.iloc[0]) / result.coef.iloc[1]
+    )
 
 
 def test_a_curve_that_turns():
@@ -82,7 +90,9 @@ def test_a_curve_that_turns():
         result.inverse_predict(3)
 
 
-@pytest.mark.parametrize(("kind", "formula"), [("constant", "y ~ x + z"), ("constant", "y ~ g"), ("weighted", "y ~ x")])
+@pytest.mark.parametrize(
+    ("kind", "formula"), [("constant", "y ~ x + z"), ("constant", "y ~ g"), ("weighted", "y ~ x")]
+)
 def test_a_fit_that_is_no_curve(kind, formula):
     with pytest.raises(pr.FitError, match="inverse_predict needs"):
         fit(kind, formula=formula).inverse_predict(40)

@@ -41,7 +41,9 @@ def test_joint_tests_hold_their_level():
 
 
 def test_only_the_likelihood_ratio_is_misled_by_heavy_tails():
-    outcomes = intervals.repeat(intervals.rate_trials()["t(5) noise, n = 100, against LogLinear"], "tails", 300)
+    outcomes = intervals.repeat(
+        intervals.rate_trials()["t(5) noise, n = 100, against LogLinear"], "tails", 300
+    )
     assert outcomes["restricted_lr"].mean() > 0.12
     assert_rate(outcomes["koenker"], 0.05, 0.05)
     assert_rate(outcomes["permutation"], 0.05, 0.05)
@@ -53,4 +55,6 @@ def test_inverse_intervals_cover():
 
 
 def test_constant_noise_is_seldom_taken_for_another():
-    assert_rate(intervals.repeat(intervals.selection_trial, "selection", 100).iloc[:, 0], 0.05, 0.05)
+    assert_rate(
+        intervals.repeat(intervals.selection_trial, "selection", 100).iloc[:, 0], 0.05, 0.05
+    )

@@ -22,7 +22,11 @@ def test_two_groups_give_welchs_test(method):
     row = result.coef_table().loc["g[T.b]"]
     assert_allclose(row[["estimate", "df", "p_value"]], [3, 2.015020, 0.121153], atol=1e-6)
     assert_allclose(row[["lower", "upper"]], expected.confidence_interval(), rtol=1e-7)
-    assert_allclose(result.test("g[T.b] = 0"), [expected.statistic**2, 1, expected.df, expected.pvalue], rtol=1e-7)
+    assert_allclose(
+        result.test("g[T.b] = 0"),
+        [expected.statistic**2, 1, expected.df, expected.pvalue],
+        rtol=1e-7,
+    )
 
 
 def test_known_errors_give_z():
@@ -38,7 +42,11 @@ def test_known_errors_give_z():
 
 def test_a_weighted_prediction_interval():
     result = pr.GaussianLinearModel("y ~ x", pr.Weighted("w")).fit(fan().eval("w = 1 / x**2"))
-    assert_allclose(result.predict({"x": 12, "w": 1 / 144})[["lower", "upper"]], [[18.643762, 31.148616]], atol=1e-6)
+    assert_allclose(
+        result.predict({"x": 12, "w": 1 / 144})[["lower", "upper"]],
+        [[18.643762, 31.148616]],
+        atol=1e-6,
+    )
 
 
 @pytest.mark.parametrize("kind", ["constant", "weighted"])
@@ -55,11 +63,17 @@ def test_f_tests_equal_statsmodels(kind, cov, hypothesis):
 def test_hypotheses_take_coefficients_by_their_own_names():
     result = fit("power", simulated().rename(columns={"z": "z, %"}), "y ~ x + I(x**2) + `z, %` + g")
     p = result.coef_table()["p_value"]
-    for text, name in [("I(x**2) = 0", "I(x ** 2)"), ("`z, %` = 0", "z, %"), ("g[T.c] / 2 = 0e-3", "g[T.c]")]:
+    for text, name in [
+        ("I(x**2) = 0", "I(x ** 2)"),
+        ("`z, %` = 0", "z, %"),
+        ("g[T.c] / 2 = 0e-3", "g[T.c]"),
+    ]:
         assert result.test(text)["p_value"] == pytest.approx(p[name])
 
 
-@pytest.mark.parametrize("text", ["w = 0", "x * z = 0", "x = 1, 2 * x = 3", "1 = 1", "", "x > 0", "x / 0 = 1", 3])
+@pytest.mark.parametrize(
+    "text", ["w = 0", "x * z = 0", "x = 1, 2 * x = 3", "1 = 1", "", "x > 0", "x / 0 = 1", 3]
+)
 def test_a_hypothesis_that_is_not_one(text):
     with pytest.raises(pr.DataError):
         fit("constant").test(text)
@@ -80,7 +94,9 @@ def test_kenward_roger(kind, method):
 
     v0 = oracle.noise_sd(kind, params, new) ** 2
     slopes = oracle.jacobian(lambda p: oracle.noise_sd(kind, p, new) ** 2, params)
-    for c, v, slope, (_, row) in zip(oracle.columns(new), v0, slopes, result.predict(new).iterrows(), strict=True):
+    for c, v, slope, (_, row) in zip(
+        oracle.columns(new), v0, slopes, result.predict(new).iterrows(), strict=True
+    ):
         half = stats.t.ppf(0.975, dense.df(c, v, slope)) * np.sqrt(c @ covariance @ c + v)
         assert row["upper"] - row["mean"] == pytest.approx(half, rel=1e-6)
     if method == "reml":
@@ -93,7 +109,9 @@ def test_power_of_mean_holds_the_fitted_mean_fixed():
     held = fit(pr.Power("m"), data.assign(m=result.fitted), method="reml")
     d = result.coef - held.coef
     assert_allclose(result.cov(), held.cov() + np.outer(d, d), rtol=1e-6)
-    assert_allclose(result.variance_table().iloc[:, 1:], held.variance_table().iloc[:, 1:], rtol=1e-6)
+    assert_allclose(
+        result.variance_table().iloc[:, 1:], held.variance_table().iloc[:, 1:], rtol=1e-6
+    )
 
 
 def test_a_group_of_two_gets_one_degree_of_freedom_at_least():
@@ -132,8 +150,12 @@ def test_scores_are_those_of_the_predictive_t():
     new, result = simulated(4, seed=2), fit("constant", simulated(8))
     table, scores = result.predict(new, level=0.5), result.score(new, level=0.5)
     scale = np.sqrt(table["mean_se"] ** 2 + result.sigma2_unbiased)
-    assert scores["log_score"] == pytest.approx(stats.t.logpdf(new["y"], 5, table["mean"], scale).mean())
-    assert scores["crps"] == pytest.approx(np.mean(scale * [crps(t, 5) for t in (new["y"] - table["mean"]) / scale]))
+    assert scores["log_score"] == pytest.approx(
+        stats.t.logpdf(new["y"], 5, table["mean"], scale).mean()
+    )
+    assert scores["crps"] == pytest.approx(
+        np.mean(scale * [crps(t, 5) for t in (new["y"] - table["mean"]) / scale])
+    )
     assert scores["rmse"] == pytest.approx(np.sqrt(((new["y"] - table["mean"]) ** 2).mean()))
     assert scores["coverage"] == new["y"].between(table["lower"], table["upper"]).mean()
 
@@ -146,8 +168,12 @@ def crps(t, df):
 @pytest.mark.parametrize("df", [1, 2.5, 999, 1000, 4000, 1e7, np.inf])
 def test_the_t_distribution_at_any_degrees_of_freedom(df):
     for probability in (0.6, 0.975, 1 - 1e-9):
-        assert student.quantile(probability, df) == pytest.approx(stats.t.ppf(probability, df), rel=1e-12)
-    assert student.log_density(np.array(1.3), np.array(df)) == pytest.approx(stats.t.logpdf(1.3, df))
+        assert student.quantile(probability, df) == pytest.approx(
+            stats.t.ppf(probability, df), rel=1e-12
+        )
+    assert student.log_density(np.array(1.3), np.array(df)) == pytest.approx(
+        stats.t.logpdf(1.3, df)
+    )
     assert student.crps(np.array(1.3), np.array(df)) == pytest.approx(crps(1.3, df), rel=1e-6)
 
 

@@ -22,7 +22,9 @@ def sampler(request, monkeypatch):
 def draws_of(result):
     estimates = result._estimates
     drawn = draw_posterior(estimates, result._rows, 1000, 4, np.random.default_rng(0))
-    return estimates.optimum.centring.to_user(drawn.centred.T), estimates.noise.parameters.values(drawn.theta).T
+    return estimates.optimum.centring.to_user(drawn.centred.T), estimates.noise.parameters.values(
+        drawn.theta
+    ).T
 
 
 def assert_follows(draws, cdf):
@@ -52,7 +54,9 @@ def test_known_errors_give_a_normal():
 @pytest.mark.usefixtures("sampler")
 def test_separate_groups_each_give_t_and_chi_square():
     a = [1.0, 4, 2, 8]
-    coef, sigma = draws_of(pr.GaussianLinearModel("y ~ 0 + g", pr.ByGroup("g")).fit(groups(a=a, b=range(9))))
+    coef, sigma = draws_of(
+        pr.GaussianLinearModel("y ~ 0 + g", pr.ByGroup("g")).fit(groups(a=a, b=range(9)))
+    )
     assert_follows(coef[0], stats.t(3, np.mean(a), stats.sem(a)).cdf)
     assert_follows(3 * np.var(a, ddof=1) / sigma[0] ** 2, stats.chi2(3).cdf)
 
@@ -68,7 +72,9 @@ def test_a_power_against_quadrature():
         rss = ((data["y"] - X @ coef) ** 2 / np.diag(V)).sum()
         return (np.linalg.slogdet(covariance)[1] - np.linalg.slogdet(V)[1] - 9 * np.log(rss)) / 2
 
-    assert_follows(draws_of(fit("power", data))[1][1], by_quadrature(grid, [log_density(k) for k in grid]))
+    assert_follows(
+        draws_of(fit("power", data))[1][1], by_quadrature(grid, [log_density(k) for k in grid])
+    )
 
 
 @pytest.mark.usefixtures("sampler")
@@ -86,7 +92,9 @@ def test_power_of_mean_against_quadrature():
     data, grid = simulated(10).eval("y = y - 15"), np.linspace(2, 20, 2000)
     result = fit("fixed_power_of_mean", data, "y ~ 0 + x")
     means = np.outer(grid, data["x"])
-    log_density = -np.log(means).sum(axis=1) - 5 * np.log(((data["y"].to_numpy() / means - 1) ** 2).sum(axis=1))
+    log_density = -np.log(means).sum(axis=1) - 5 * np.log(
+        ((data["y"].to_numpy() / means - 1) ** 2).sum(axis=1)
+    )
     assert_follows(draws_of(result)[0][0], by_quadrature(grid, log_density))
 
 
@@ -95,7 +103,12 @@ def test_density_gradients(kind):
     result = fit(kind)
     problem, theta = result._estimates.problem(result._rows.blocks), result._estimates.optimum.theta
     density = Joint(problem) if kind in OF_MEAN else Marginal(problem, theta, 2.0)
-    point = np.append([0.3, -0.2, 1] * (kind in OF_MEAN), np.log(theta) if problem.noise.bounded else theta) + 0.1
+    point = (
+        np.append(
+            [0.3, -0.2, 1] * (kind in OF_MEAN), np.log(theta) if problem.noise.bounded else theta
+        )
+        + 0.1
+    )
     expected = oracle.jacobian(lambda p: density.log_density(p[None])[0], point)
     assert_allclose(density.with_gradient(point[None])[1][0], expected, rtol=1e-5, atol=1e-6)
 

@@ -13,7 +13,9 @@ from tests.examples import PROFILED, fit, simulated
 def test_one_sigma_has_the_chi_square_interval(kind, method):
     result = fit(kind, method=method)
     expected = 57 * result.sigma2_unbiased / stats.chi2.ppf([0.95, 0.05], 57)
-    assert_allclose(result.variance_table(level=0.9).loc["sigma", ["lower", "upper"]] ** 2, expected)
+    assert_allclose(
+        result.variance_table(level=0.9).loc["sigma", ["lower", "upper"]] ** 2, expected
+    )
 
 
 @pytest.mark.parametrize("kind", PROFILED)
@@ -24,7 +26,9 @@ def test_limits_are_where_the_dense_profile_crosses_t_squared(kind):
 
     def deviance(j, value):
         def loss(others):
-            return -oracle.restricted_loglik(kind, np.insert(others[: len(best) - 1], j, value), data)
+            return -oracle.restricted_loglik(
+                kind, np.insert(others[: len(best) - 1], j, value), data
+            )
 
         start = np.append(np.delete(best, j), [0] * (len(best) == 1)) + 0.01
         lowest = optimize.minimize(loss, start, method="Nelder-Mead", options={"fatol": 1e-8}).fun
@@ -32,7 +36,11 @@ def test_limits_are_where_the_dense_profile_crosses_t_squared(kind):
 
     for j, limits in enumerate(result.variance_table()[["lower", "upper"]].to_numpy()):
         for limit in limits:
-            assert deviance(j, limit) < cut if limit == 0 else deviance(j, limit) == pytest.approx(cut, abs=1e-4)
+            assert (
+                deviance(j, limit) < cut
+                if limit == 0
+                else deviance(j, limit) == pytest.approx(cut, abs=1e-4)
+            )
 
 
 @pytest.mark.parametrize("kind", PROFILED)

@@ -34,7 +34,12 @@ def _quiet_arviz():
 def test_the_groups_agree_with_each_other(kind):
     data, result = simulated(), fit(kind)
     drawn = result.to_arviz(seed=0)
-    assert groups_of(drawn) == {"posterior", "log_likelihood", "posterior_predictive", "observed_data"}
+    assert groups_of(drawn) == {
+        "posterior",
+        "log_likelihood",
+        "posterior_predictive",
+        "observed_data",
+    }
     assert dict(drawn.posterior["coef"].sizes) == {"chain": 4, "draw": 1000, "term": 3}
     assert list(drawn.posterior["term"].values) == list(result.coef.index)
     names = dict.fromkeys(name.partition("[")[0] for name in result.variance_params.index)
@@ -49,16 +54,21 @@ def test_the_groups_agree_with_each_other(kind):
 
 @pytest.mark.usefixtures("_quiet_arviz")
 def test_arviz_can_use_the_draws(tmp_path):
-    data = simulated(150).rename(columns={"y": "km/h", "z": "a/b é"})
+    """Enough rows that no one of them rules a group's noise, which leave-one-out warns of."""
+    data = simulated(600).rename(columns={"y": "km/h", "z": "a/b é"})
     formula = "`km/h` ~ x + `a/b é`"
     drawn = {kind: fit(kind, data, formula).to_arviz(seed=0) for kind in ("group", "power", "~ x")}
     assert az.compare(drawn).index[-1] == "group"
     assert "sigma[a]" in az.summary(drawn["group"]).index
     assert "log_variance[x]" in az.summary(drawn["~ x"]).index
     loo = az.loo(drawn["power"])
-    assert (loo.elpd_loo if LEGACY else loo.elpd) == pytest.approx(-fit("power", data, formula).aic / 2, abs=1.5)
+    assert (loo.elpd_loo if LEGACY else loo.elpd) == pytest.approx(
+        -fit("power", data, formula).aic / 2, abs=1.5
+    )
     az.plot_forest(drawn["power"])
-    az.plot_ppc(drawn["power"], num_pp_samples=5) if LEGACY else az.plot_ppc_dist(drawn["power"], num_samples=5)
+    az.plot_ppc(drawn["power"], num_pp_samples=5) if LEGACY else az.plot_ppc_dist(
+        drawn["power"], num_samples=5
+    )
     drawn["group"].to_netcdf(str(tmp_path / "draws.nc"))
     again = az.from_netcdf(str(tmp_path / "draws.nc"))
     assert again.posterior["coef"].equals(drawn["group"].posterior["coef"])
@@ -72,7 +82,12 @@ def test_the_summary_is_unrounded_in_any_units(unit):
     assert list(table.columns) == ["mean", "sd", "lower", "upper", "ess_bulk", "ess_tail", "r_hat"]
     assert list(table.index) == ["coef[Intercept]", "coef[x]", "coef[z]", "sigma"]
     exact = stats.t(57, result.coef["x"], result.se["x"])
-    assert_allclose(table.loc["coef[x]"][:4], [exact.mean(), exact.std(), *exact.interval(0.8)], rtol=0, atol=0.1 * exact.std())
+    assert_allclose(
+        table.loc["coef[x]"][:4],
+        [exact.mean(), exact.std(), *exact.interval(0.8)],
+        rtol=0,
+        atol=0.1 * exact.std(),
+    )
     assert table.equals(result.posterior_summary(level=0.8, seed=0))
     assert table["r_hat"].max() < 1.01
 

@@ -54,7 +54,7 @@ def test_every_variance_model(kind, method, tmp_path):
         "y ~ poly(x, 3) * g",
         "np.log(y) ~ scale(x) + center(np.exp(z / 2)) + standardize(w)",
         "scale(y) ~ C(g, contr.sum) + C(k, Treatment(2)) + C(x > 5)",
-        "y ~ 0 + C(g, levels=['c', 'b', 'a']) + np.where(x > 5, x, 0) + {np.clip(z, -1, 1) * np.pi}",
+        "y ~ 0 + C(g, levels=['c', 'b', 'a']) + np.where(x > 5, x, 0) + {np.clip(z, 0, 1) * np.e}",
         "y ~ . - err",
         "y ~ np.log(`µg/m²`) + Q('µg/m²'):z",
     ],
@@ -81,7 +81,12 @@ def test_arrays_large_data_and_exact_fits(tmp_path):
 def test_what_needs_rows_says_so(tmp_path):
     ours = reloaded(fit("power"), tmp_path)
     calls = [ours.plot, ours.plot_diagnostics, ours.simulate, ours.check_statsmodels, ours.to_arviz]
-    for call in [*calls, ours.test_constant_variance, lambda: ours.residuals, lambda: ours.variance_table(level=0.9)]:
+    for call in [
+        *calls,
+        ours.test_constant_variance,
+        lambda: ours.residuals,
+        lambda: ours.variance_table(level=0.9),
+    ]:
         with pytest.raises(pr.FitError, match="rows in memory"):
             call()
     assert "90% lower" in ours.summary(level=0.9)
@@ -194,7 +199,9 @@ def test_a_spoilt_file(spoil, message, tmp_path):
         pr.load(path)
 
 
-JUNK = st.sampled_from([None, True, -1, 0, 10**400, 1.5, "", "nan", "x", [], [[]], [1, "a"], {}, {"a": 1}])
+JUNK = st.sampled_from(
+    [None, True, -1, 0, 10**400, 1.5, "", "nan", "x", [], [[]], [1, "a"], {}, {"a": 1}]
+)
 
 
 @settings(max_examples=400)
@@ -208,8 +215,14 @@ def test_only_data_errors_come_out_of_mutated_files(choices, tmp_path_factory):
     else:
         holder = document = json.loads(original)
         while True:
-            key = choices.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-            if not (holder[key] and isinstance(holder[key], dict | list) and choices.draw(st.integers(0, 4))):
+            key = choices.draw(
+                st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            )
+            if not (
+                holder[key]
+                and isinstance(holder[key], dict | list)
+                and choices.draw(st.integers(0, 4))
+            ):
                 break
             holder = holder[key]
         holder[key] = choices.draw(JUNK)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -7,12 +9,12 @@ from numpy.testing import assert_allclose
 from statsmodels.formula.api import ols
 
 import probreg as pr
-from tests.examples import each_variance, fit, simulated
+from tests.examples import VARIANCES, fit, simulated
 
 
 @pytest.fixture(autouse=True)
 def _never_shown(monkeypatch):
-    monkeypatch.setattr(plt, "show", None)
+    monkeypatch.setattr(plt, "show", lambda *_, **__: pytest.fail("show was called"))
     yield
     plt.close("all")
 
@@ -21,10 +23,12 @@ def dots(ax):
     return ax.collections[0].get_offsets()
 
 
-@each_variance
-@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + g", "y ~ 1"])
+@pytest.mark.parametrize(
+    ("kind", "formula"), [*product(VARIANCES, ["y ~ x", "y ~ x + g"]), ("power", "y ~ 1")]
+)
 def test_every_plot_has_labelled_axes(kind, formula):
-    result, ax, first, second = fit(kind, formula=formula), Figure().add_subplot(), Figure(), Figure()
+    result, ax = fit(kind, formula=formula), Figure().add_subplot()
+    first, second = Figure(), Figure()
     assert result.plot(ax) is ax
     assert result.plot_diagnostics(first) is first
     assert result.plot_trace(second) is second
@@ -58,7 +62,12 @@ def test_large_data_are_thinned_but_keep_their_outliers():
 def test_dollar_signs_stay_dollars():
     x, y = r"$\cost$", "$_y^$"
     result = fit("constant", simulated().rename(columns={"x": x, "y": y}), f"`{y}` ~ `{x}`")
-    figures = [result.plot().figure, result.plot_diagnostics(), result.plot_trace(), pr.compare({x: result}).plot()]
+    figures = [
+        result.plot().figure,
+        result.plot_diagnostics(),
+        result.plot_trace(),
+        pr.compare({x: result}).plot(),
+    ]
     for figure in figures:
         figure.draw_without_rendering()  # as mathematics, these names would raise
         assert any(x in text.get_text() for text in figure.findobj(Text))

@@ -27,7 +27,9 @@ def test_the_spring():
 @each_variance
 def test_every_parameter_is_shown(kind):
     result = fit(kind)
-    lines = {line.split()[0]: line.split() for line in result.summary().splitlines() if line.strip()}
+    lines = {
+        line.split()[0]: line.split() for line in result.summary().splitlines() if line.strip()
+    }
     for name, value in [*result.coef.items(), *result.variance_params.items()]:
         assert abs(float(lines[name][1]) / value - 1) < 1e-4
     assert max(map(len, result.summary().splitlines())) <= 88
@@ -35,7 +37,9 @@ def test_every_parameter_is_shown(kind):
 
 def test_close_limits_on_a_large_number_stay_apart():
     result = fit("constant", simulated().eval("y = y + 123456789"))
-    row = next(line for line in result.summary().splitlines() if line.startswith("Intercept")).split()
+    row = next(
+        line for line in result.summary().splitlines() if line.startswith("Intercept")
+    ).split()
     assert float(row[4]) < float(row[1]) < float(row[5])
 
 
@@ -44,7 +48,11 @@ def test_names_and_levels_stay_text_in_html():
     data = simulated().rename(columns={"x": name}).replace({"c": level})
     result = fit("group", data, f"y ~ `{name}` + g")
     comparison = pr.compare({title: result, "flat": fit("constant", data, f"y ~ `{name}` + g")})
-    for thing, texts in [(result, [name, level]), (result.check_statsmodels(), [name]), (comparison, [title])]:
+    for thing, texts in [
+        (result, [name, level]),
+        (result.check_statsmodels(), [name]),
+        (comparison, [title]),
+    ]:
         for text in texts:
             assert text not in thing._repr_html_()
             assert html.escape(text) in thing._repr_html_()

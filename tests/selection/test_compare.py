@@ -13,7 +13,9 @@ def verdict(comparison):
 def test_polynomials_on_the_spring():
     data = pr.datasets.spring()
     with pytest.warns(pr.ProbregWarning, match="exact"):
-        fits = {k: pr.GaussianLinearModel(f"length ~ poly(weight, {k})").fit(data) for k in (1, 2, 3, 4)}
+        fits = {
+            k: pr.GaussianLinearModel(f"length ~ poly(weight, {k})").fit(data) for k in (1, 2, 3, 4)
+        }
     assert_allclose([f.rss for f in fits.values()], [7.562817, 3.839108, 0.512298, 0], atol=1e-6)
     comparison = pr.compare(fits)
     assert (comparison.best, comparison.ties) == (1, [1])
@@ -29,7 +31,12 @@ def test_engel():
     assert comparison.table["aicc"].is_monotonic_increasing
     assert comparison.ties == ["PowerOfMean", "Power(income)"]
     assert comparison.table.index[-1] == "constant"
-    for phrase in ("best model is 'PowerOfMean'", "tied with 'Power(income)'", "is rejected", "from 0.485 to 0.583"):
+    for phrase in (
+        "best model is 'PowerOfMean'",
+        "tied with 'Power(income)'",
+        "is rejected",
+        "from 0.485 to 0.583",
+    ):
         assert phrase in verdict(comparison)
     assert len(repr(comparison)) < 80
 
@@ -39,22 +46,31 @@ def test_of_tied_fits_the_simplest_is_best():
     residuals = fit("constant", data, "y ~ x").residuals
     useless = fit("constant", data.assign(r=residuals), "z ~ x + r").residuals
     data["u"] = useless / useless.std() + 0.25 * residuals / residuals.std()
-    comparison = pr.compare({"large": fit("constant", data, "y ~ x + u"), "small": fit("constant", data, "y ~ x")})
+    comparison = pr.compare(
+        {"large": fit("constant", data, "y ~ x + u"), "small": fit("constant", data, "y ~ x")}
+    )
     assert comparison.ties == list(comparison.table.index) == ["large", "small"]
     assert comparison.best == "small"
     assert "fewest parameters" in verdict(comparison)
 
 
 def test_a_holdout_decides():
-    holdout, fits = simulated(500, seed=1), {kind: fit(kind) for kind in ("known", "constant", "power")}
+    holdout, fits = (
+        simulated(500, seed=1),
+        {kind: fit(kind) for kind in ("known", "constant", "power")},
+    )
     comparison = pr.compare(fits, holdout=holdout)
     assert list(comparison.table.index) == ["power", "constant", "known"]
     scores = fits["constant"].score(holdout)
     assert_allclose(comparison.table.loc["constant", scores.index], scores)
-    assert comparison.table["delta"]["constant"] == pytest.approx(fits["power"].score(holdout)["log_score"] - scores["log_score"])
+    assert comparison.table["delta"]["constant"] == pytest.approx(
+        fits["power"].score(holdout)["log_score"] - scores["log_score"]
+    )
     assert "holdout" in verdict(comparison)
     arrays = pr.GaussianLinearModel().fit(simulated()[["x", "z"]], simulated()["y"])
-    assert_allclose(pr.compare({"a": arrays}, holdout=(holdout, holdout["y"])).table[scores.index], [scores])
+    assert_allclose(
+        pr.compare({"a": arrays}, holdout=(holdout, holdout["y"])).table[scores.index], [scores]
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +100,14 @@ def test_which_variance_models_are_tried():
     data = simulated().assign(k=np.arange(60) % 2)
     data.loc[0, "x"] = 0
     comparison = pr.compare_variances("y ~ x + z + g + C(k)", data)
-    expected = {"constant", "LogLinear(x + z + g + C(k))", "PowerOfMean", "ByGroup(g)", "ByGroup(k)", "ConstantPlusProportional(x)"}
+    expected = {
+        "constant",
+        "LogLinear(x + z + g + C(k))",
+        "PowerOfMean",
+        "ByGroup(g)",
+        "ByGroup(k)",
+        "ConstantPlusProportional(x)",
+    }
     assert set(comparison.fits) == expected
     assert list(comparison.skipped) == ["Power(x)"]
     assert "Skipped 'Power(x)'. Column 'x' has 1 zero" in verdict(comparison)
@@ -106,5 +129,7 @@ def test_the_verdict_on_loaded_fits_and_models_that_do_not_nest(tmp_path):
     fits = {kind: fit(kind) for kind in ("constant", "power")}
     for kind, result in fits.items():
         result.save(tmp_path / kind)
-    assert verdict(pr.compare({kind: pr.load(tmp_path / kind) for kind in fits})) == verdict(pr.compare(fits))
+    assert verdict(pr.compare({kind: pr.load(tmp_path / kind) for kind in fits})) == verdict(
+        pr.compare(fits)
+    )
     assert "by AICc alone" in verdict(pr.compare({"a": fits["constant"], "b": fit("fixed_power")}))

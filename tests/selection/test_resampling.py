@@ -18,7 +18,9 @@ def test_a_split_deals_every_row_once():
     assert not pr.split(data, seed=1)[0].equals(pr.split(data, seed=0)[0])
 
 
-@pytest.mark.parametrize("shares", [{"validation": -0.1}, {"test": 0.8}, {"test": 20}, {"test": 0.799}])
+@pytest.mark.parametrize(
+    "shares", [{"validation": -0.1}, {"test": 0.8}, {"test": 20}, {"test": 0.799}]
+)
 def test_shares_that_leave_nothing(shares):
     with pytest.raises(pr.DataError):
         pr.split(simulated(), **shares)
@@ -28,13 +30,21 @@ def test_leave_one_out_on_the_spring():
     data = pr.datasets.spring()
     by_formula = pr.cross_validate(pr.GaussianLinearModel("length ~ weight"), data, folds="loo")
     assert by_formula["rmse"] ** 2 == pytest.approx(6.746204, abs=1e-6)
-    assert_allclose(pr.cross_validate(pr.GaussianLinearModel(), data["weight"], data["length"], folds=5), by_formula)
+    assert_allclose(
+        pr.cross_validate(pr.GaussianLinearModel(), data["weight"], data["length"], folds=5),
+        by_formula,
+    )
 
 
 def test_nothing_is_learnt_from_the_held_out_rows():
-    data, model = simulated(25), pr.GaussianLinearModel("y ~ 0 + cr(x, df=4)", "~ scale(x)", method="reml")
+    data, model = (
+        simulated(25),
+        pr.GaussianLinearModel("y ~ 0 + cr(x, df=4)", "~ scale(x)", method="reml"),
+    )
     by_hand = pd.DataFrame([model.fit(data.drop(i)).score(data.loc[[i]]) for i in data.index])
-    expected = by_hand.mean().where(by_hand.columns != "rmse", np.sqrt((by_hand["rmse"] ** 2).mean()))
+    expected = by_hand.mean().where(
+        by_hand.columns != "rmse", np.sqrt((by_hand["rmse"] ** 2).mean())
+    )
     assert_allclose(pr.cross_validate(model, data, folds="loo"), expected)
 
 
