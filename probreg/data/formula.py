@@ -230,11 +230,8 @@ def _expansion(tokens: Sequence[Token]) -> float:
         elif token in ("+", "-"):
             total, product, last, operator = total + product * last, 1.0, 1.0, token
         elif token in _PRODUCTS:
-            product, last, operator = (
-                product * last + (token == "*" and operator != "*"),
-                1.0,
-                token,
-            )
+            product = product * last + (token == "*" and operator != "*")
+            last, operator = 1.0, token
         elif token in _POWERS:
             operator = token
         else:

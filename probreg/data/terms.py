@@ -160,10 +160,8 @@ def _merge_surveys(
     first: tuple[Table, dict[str, Census]], second: tuple[Table, dict[str, Census]]
 ) -> tuple[Table, dict[str, Census]]:
     """Add up two surveys. A factor that is text in only one of them is refused on encoding."""
-    shared = first[1].keys() & second[1].keys()
-    return first[0], {
-        label: c + second[1][label] for label, c in first[1].items() if label in shared
-    }
+    (example, ours), (_, theirs) = first, second
+    return example, {label: ours[label] + theirs[label] for label in ours if label in theirs}
 
 
 def _by_formulaic(

@@ -33,13 +33,8 @@ def bands(estimates: Estimates, X: Array, Z: Array | None, replicates: Array | i
     with np.errstate(all="ignore"):
         for start in range(0, n, size):
             rows = slice(start, start + size)
-            _fill(
-                result[:, rows],
-                estimates,
-                X[rows],
-                None if Z is None else Z[rows],
-                replicates[rows],
-            )
+            inputs = None if Z is None else Z[rows]
+            _fill(result[:, rows], estimates, X[rows], inputs, replicates[rows])
     return Bands(*result)
 
 

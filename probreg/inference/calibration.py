@@ -103,12 +103,12 @@ def _ends(curve: Curve, x: Array, accepted: Array, estimate: float) -> list[tupl
     within = x[accepted & (x >= curve.low) & (x <= curve.high)]
     low, high = within.min(initial=estimate), within.max(initial=estimate)
     below, above = np.flatnonzero(~accepted & (x < low)), np.flatnonzero(~accepted & (x > high))
-    return [
-        (x[below[-1]], min(x[min(below[-1] + 1, len(x) - 1)], low))
-        if len(below)
-        else (-np.inf,) * 2,
-        (max(x[max(above[0] - 1, 0)], high), x[above[0]]) if len(above) else (np.inf,) * 2,
-    ]
+    lower, upper = (-np.inf, -np.inf), (np.inf, np.inf)
+    if len(below):
+        lower = x[below[-1]], min(x[min(below[-1] + 1, len(x) - 1)], low)
+    if len(above):
+        upper = max(x[max(above[0] - 1, 0)], high), x[above[0]]
+    return [lower, upper]
 
 
 def _solve(function: Callable[[Array, Array], Array], brackets: Array, y: Array) -> Array:
@@ -148,10 +148,8 @@ def detection_limit(estimates: Estimates, alpha: float, beta: float) -> float:
 
     def margin(x: Array, threshold: Array) -> Array:
         found = curve.at(x)
-        lower = direction * (found.mean - blank.mean) - half_width(
-            estimates, 1 - beta, found.se, found.df
-        )
-        return np.asarray(lower - threshold)
+        half = half_width(estimates, 1 - beta, found.se, found.df)
+        return np.asarray(direction * (found.mean - blank.mean) - half - threshold)
 
     detected = np.flatnonzero(margin(x, threshold) >= 0)
     if not len(detected):

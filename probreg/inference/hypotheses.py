@@ -27,11 +27,8 @@ def f_test(estimates: Estimates, rows: Rows | None, text: str, kind: str) -> pd.
         gap, spread = invert(R).T @ gap, Q.T @ estimates.uncertainty.inflation @ Q
         scale, df = _reference_distribution(estimates.uncertainty, Q)
     else:
-        spread, scale, df = (
-            C @ covariance(estimates, rows, kind) @ C.T,
-            1.0,
-            plain_df(estimates, kind),
-        )
+        spread = C @ covariance(estimates, rows, kind) @ C.T
+        scale, df = 1.0, plain_df(estimates, kind)
     solved = solve_definite(spread, gap)
     if solved is None:
         raise FitError(f"The {kind} covariance is singular for {text!r}. Use the adjusted one.")

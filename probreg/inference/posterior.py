@@ -46,9 +46,8 @@ def draw_posterior(
         density, start = _joint(estimates, blocks) if is_joint else _marginal(estimates, blocks)
         points = Sampler(density, rng, bar).sample(start, chains, draws).reshape(draws * chains, -1)
         batches = np.split(points, range(density.batch, len(points), density.batch))
-        delta, theta = map(
-            np.concatenate, zip(*(density.parameters(b, rng) for b in batches), strict=True)
-        )
+        drawn = [density.parameters(batch, rng) for batch in batches]
+        delta, theta = map(np.concatenate, zip(*drawn, strict=True))
     return Draws(estimates.problem(blocks).frame.centred(delta), theta)
 
 

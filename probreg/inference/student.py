@@ -49,9 +49,7 @@ def log_density(t: Array, df: Array) -> Array:
 
 def crps(t: Array, df: Array) -> Array:
     """The continuous ranked probability score of a standard t distribution at `t`."""
-    df = np.clip(
-        df, 1 + 1e-7, _NORMAL_FROM
-    )  # the formula is 0 / 0 at one, where its limit is finite
+    df = np.clip(df, 1 + 1e-7, _NORMAL_FROM)  # at one the formula is 0 / 0, with a finite limit
     spread = np.exp(2 * _log_peak(df) - _log_peak(2 * df - 1)) * df**1.5 / np.sqrt(2 * df - 1)
     tails = np.exp(log_density(t, df)) * (df + t * t)
     return np.asarray(t * (2 * special.stdtr(df, t) - 1) + 2 * (tails - spread) / (df - 1))

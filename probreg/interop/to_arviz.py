@@ -91,11 +91,8 @@ def _standardised(values: Array) -> tuple[Any, Array, Array]:
 
     centre, scale = np.median(values, axis=(0, 1)), np.ptp(values, axis=(0, 1))
     scale = np.where(scale > 0, scale, 1)
-    return (
-        xr.Dataset({"value": (("chain", "draw", "parameter"), (values - centre) / scale)}),
-        centre,
-        scale,
-    )
+    standard = xr.Dataset({"value": (("chain", "draw", "parameter"), (values - centre) / scale)})
+    return standard, centre, scale
 
 
 def _diagnose(names: list[str], values: Array) -> pd.DataFrame:
@@ -142,12 +139,8 @@ def _per_row(estimates: Estimates, block: Block, drawn: dict[str, Array]) -> dic
 
     name = estimates.design.response.names[0].replace("/", " per ")  # a slash is a path in netCDF
     name += "_" * (name in ("chain", "draw", "row"))
-    index = block.index
-    rows = {
-        "row": index.to_numpy()
-        if index.dtype.kind in "iu" and index.is_unique
-        else np.arange(len(block))
-    }
+    numbered = block.index.dtype.kind in "iu" and block.index.is_unique
+    rows = {"row": block.index.to_numpy() if numbered else np.arange(len(block))}
     groups = {
         group: xr.Dataset(
             {name: (("chain", "draw", "row"), values)}, {**_sample_coords(values), **rows}

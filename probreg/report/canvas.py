@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 INK, LINE, BAND, WASH, ACCENT = "#333333", "#003f6b", "#6baed6", "#dcebf7", "#d55e00"
 
 MAX_POINTS = 4000
-_EXTREMES = 50
+_EXTREMES = 80
 
 
 def figure(fig: Figure | None, width: float, height: float) -> Figure:
@@ -47,10 +47,14 @@ def thinned(*coordinates: Array) -> Array:
     n = len(coordinates[0])
     if n <= MAX_POINTS:
         return np.arange(n)
-    ends = [
-        np.argpartition(sign * c, _EXTREMES)[:_EXTREMES] for c in coordinates for sign in (1, -1)
-    ]
+    ranks = tail_ranks(n)
+    ends = [np.argsort(c)[np.append(ranks, n - 1 - ranks)] for c in coordinates]
     return np.unique(np.concatenate([spread_out(n, MAX_POINTS), *ends]))
+
+
+def tail_ranks(n: int) -> Array:
+    """Rank the most extreme rows, then ever fewer, so that no gap parts them from a sample."""
+    return np.unique(np.geomspace(1, max(n // 100, 1), _EXTREMES).astype(int)) - 1
 
 
 def rows_shown(shown: int, n: int) -> str:
@@ -70,8 +74,8 @@ def outlined_band(ax: Axes, x: Array, lower: Array, upper: Array) -> Any:
 def keep_in_view(ax: Axes, y: Array) -> None:
     """Let a band that runs far beyond the data leave the frame, and not flatten them."""
     (bottom, top), low, high = ax.get_ylim(), y.min(), y.max()
-    if high > low:
-        ax.set_ylim(max(bottom, low - 0.75 * (high - low)), min(top, high + 0.75 * (high - low)))
+    if margin := 0.75 * (high - low):
+        ax.set_ylim(max(bottom, low - margin), min(top, high + margin), auto=None)
 
 
 def bars(ax: Axes, x: Array, lower: Array, upper: Array) -> Any:

@@ -29,7 +29,8 @@ def plot_diagnostics(estimates: Estimates, rows: Rows, fig: Figure | None) -> Fi
     standard, leverage = np.hstack([_standardise(estimates, part) for part in block.split(2**13)])
     x = mean if rows.x is None else rows.x
     name = design.predictor or f"fitted {design.response.names[0]}"
-    shown, known = canvas.thinned(x, standard, leverage), ~np.isnan(standard)
+    high_leverage = np.maximum(leverage, leverage.mean())  # the lowest are of no interest
+    shown, known = canvas.thinned(x, standard, high_leverage), ~np.isnan(standard)
     fig = canvas.figure(fig, 9.5, 7.2)
     axes = fig.subplots(2, 2).ravel()
     smooth = design.is_curve or not design.noise.columns
@@ -65,11 +66,8 @@ def _residuals(ax: Axes, x: Array, residuals: Array, sd: Array, smooth: bool, n:
 
 
 def _trend(ax: Axes, x: Array, values: Array) -> None:
-    entries = {
-        "if the noise model is right": ax.axhline(
-            _ROOT_OF_NORMAL, color=canvas.LINE, linestyle="--"
-        )
-    }
+    level = ax.axhline(_ROOT_OF_NORMAL, color=canvas.LINE, linestyle="--")
+    entries = {"if the noise model is right": level}
     if (count := min(len(x) // 6, 8 if len(x) < 1000 else 16)) > 1:
         edges = np.unique(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]))
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
@@ -83,7 +81,7 @@ def _trend(ax: Axes, x: Array, values: Array) -> None:
 def _quantiles(ax: Axes, ordered: Array) -> None:
     """Draw the order statistics, with the band in which each falls 95% of the time."""
     n = len(ordered)
-    tail = np.arange(min(n, 200))
+    tail = canvas.tail_ranks(n)
     ranks = np.unique(np.concatenate([spread_out(n, 1000), tail, n - 1 - tail]))
     expected = special.ndtri((ranks + 0.5) / n)
     limits = (special.ndtri(special.betaincinv(ranks + 1, n - ranks, p)) for p in (0.025, 0.975))

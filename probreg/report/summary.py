@@ -47,20 +47,14 @@ def _facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
     yield "Method", _METHODS[estimates.method]
     yield "Solver", _solver(estimates)
     if not estimates.optimum.exact:
-        yield (
-            "Log-likelihood",
-            f"{estimates.loglik:.3f} ({counted(estimates.n_params, 'parameter')})",
-        )
-        yield (
-            "Criteria",
-            f"AIC {estimates.aic:.2f}, AICc {estimates.aicc:.2f}, BIC {estimates.bic:.2f}",
-        )
+        parameters = counted(estimates.n_params, "parameter")
+        criteria = {"AIC": estimates.aic, "AICc": estimates.aicc, "BIC": estimates.bic}
+        yield "Log-likelihood", f"{estimates.loglik:.3f} ({parameters})"
+        yield "Criteria", ", ".join(f"{name} {value:.2f}" for name, value in criteria.items())
     if not estimates.noise.size:
         yield "Chi-square", f"{number(sums.chi2)} on {estimates.residual_df:,} degrees of freedom"
-    yield (
-        "R-squared",
-        decimals(sums.r_squared, 4) + ("" if estimates.noise.is_constant else " (weighted)"),
-    )
+    weighted = "" if estimates.noise.is_constant else " (weighted)"
+    yield "R-squared", decimals(sums.r_squared, 4) + weighted
 
 
 def _divisors(estimates: Estimates) -> str:
@@ -107,9 +101,8 @@ def _notes(estimates: Estimates, variances: pd.DataFrame) -> Iterator[str]:
     value = variances["estimate"]
     if estimates.noise.bounded and (zero := list(variances.index[value == 0])):
         yield f"{joined(zero)} is estimated at zero, its boundary: the data do not call for it."
-    if outside := list(
-        variances.index[(value < variances["lower"]) | (value > variances["upper"])]
-    ):
+    beyond = (value < variances["lower"]) | (value > variances["upper"])
+    if outside := list(variances.index[beyond]):
         advice = ' Consider method="reml".' if estimates.variance._has_reml else ""
         yield (
             f"The ML estimate of {joined(outside)} lies outside its interval, which comes from the "

@@ -118,16 +118,11 @@ def compare(fits: Mapping[str, Fit], *, holdout: Any = None, columns: Any = None
 
 
 def _criteria(fit: Fit) -> dict[str, float]:
-    if fit._estimates.optimum.exact:
-        aicc = np.inf if fit.n_obs <= fit.n_params + 1 else np.nan
-        return {
-            "loglik": np.nan,
-            "n_params": fit.n_params,
-            "aic": np.nan,
-            "aicc": aicc,
-            "bic": np.nan,
-        }
-    return {name: getattr(fit, name) for name in ("loglik", "n_params", "aic", "aicc", "bic")}
+    names = ("loglik", "n_params", "aic", "aicc", "bic")
+    if not fit._estimates.optimum.exact:
+        return {name: getattr(fit, name) for name in names}
+    aicc = np.inf if fit.n_obs <= fit.n_params + 1 else np.nan
+    return {**dict.fromkeys(names, np.nan), "n_params": fit.n_params, "aicc": aicc}
 
 
 def _scores(fits: Mapping[str, Fit], holdout: Any, columns: Any) -> pd.DataFrame:
@@ -145,11 +140,7 @@ def _scores(fits: Mapping[str, Fit], holdout: Any, columns: Any) -> pd.DataFrame
 
 
 def _check_comparable(fits: Mapping[str, Fit]) -> None:
-    if (
-        not isinstance(fits, Mapping)
-        or not fits
-        or not all(isinstance(f, Fit) for f in fits.values())
-    ):
+    if not (isinstance(fits, Mapping) and {type(fit) for fit in fits.values()} == {Fit}):
         raise DataError(
             "compare takes fits by name. Pass a dict like {'line': fit, 'curve': other}."
         )

@@ -33,9 +33,8 @@ def split(
     [141, 47, 47]
     """
     if not isinstance(data, pd.DataFrame):
-        data = pd.DataFrame(
-            {k: pd.Series(v).array for k, v in as_table(data).columns.items()}, as_table(data).index
-        )
+        table = as_table(data)
+        data = pd.DataFrame({k: pd.Series(v).array for k, v in table.columns.items()}, table.index)
     n, shares = len(data), (validation, test)
     if not all(is_number(share) and share >= 0 for share in shares) or sum(shares) >= 1:
         raise DataError(

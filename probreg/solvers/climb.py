@@ -104,9 +104,7 @@ def _has_collapsed(problem: Problem, point: Point) -> bool:
 
 def free_in(point: Point, bounded: bool) -> Array:
     """List the parameters that can move: all but those at zero that would go below it."""
-    held = (
-        (point.params <= 0) & (point.score <= 0) if bounded else np.zeros(len(point.params), bool)
-    )
+    held = bounded & (point.params <= 0) & (point.score <= 0)
     return np.flatnonzero(~held)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -66,12 +67,11 @@ def _undetermined(problem: Problem, point: Point) -> str:
     return _name(problem, lambda work: moves(work) >= most / 2)
 
 
-def _name(problem: Problem, select: Any) -> str:
+def _name(problem: Problem, select: Callable[[WorkBlock], Mask]) -> str:
     def find(work: WorkBlock) -> tuple[RowList, Array]:
-        chosen: Mask = select(work)
-        return rows_where(chosen, work.block.index), np.unique(work.block.Z[chosen], axis=0)[
-            : SHOWN + 1
-        ]
+        chosen = select(work)
+        inputs = np.unique(work.block.Z[chosen], axis=0)
+        return rows_where(chosen, work.block.index), inputs[: SHOWN + 1]
 
     rows, Z = problem.passes.reduce(find, lambda a, b: (a[0] + b[0], np.vstack([a[1], b[1]])))
     group = problem.noise.name_rows(Z)

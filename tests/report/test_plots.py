@@ -78,3 +78,9 @@ def test_a_comparison_has_a_panel_for_each_fit_on_one_scale():
     axes = comparison.plot().axes
     assert [ax.get_title().partition("\n")[0] for ax in axes] == list(comparison.table.index)
     assert len({ax.get_ylim() for ax in axes}) == 1
+
+
+def test_a_second_plot_on_the_same_axes_is_in_view():
+    ax = fit("constant", formula="y ~ x").plot()
+    higher = simulated().eval("y = y + 100")
+    assert fit("constant", higher, "y ~ x").plot(ax).get_ylim()[1] > higher["y"].max()
