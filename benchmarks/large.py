@@ -81,9 +81,9 @@ def main() -> None:
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": WORKER_BYTES}
     with tempfile.TemporaryDirectory() as folder:
         size = write(Path(folder), partitions)
-        with LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as cluster:
-            with Client(cluster):
-                rows = [row for noise in NOISES for row in runs(cluster, Path(folder), noise)]
+        cluster = LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options)
+        with cluster, Client(cluster):
+            rows = [row for noise in NOISES for row in runs(cluster, Path(folder), noise)]
     print(
         f"{partitions * ROWS_EACH:,} rows in {size / 1e9:.2f} GB of Parquet: "
         f"{size / (WORKERS * WORKER_BYTES):.2f} times the workers' combined memory limit.\n"

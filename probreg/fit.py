@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from probreg.arguments import Seed
+from probreg.arguments import Seed, check_probability
 from probreg.arrays import Array
 from probreg.data.rows import Rows, needed
 from probreg.inference import calibration, coefficients, constancy, hypotheses, kept, prediction
@@ -171,6 +171,7 @@ class Fit:
         The last three come from the restricted likelihood, so an ML estimate can lie outside
         its limits.
         """
+        check_probability("level", level)
         if level == KEPT_LEVEL:
             return self._usual_variance_table.copy()
         return variance_table(self._estimates, self._rows, level)
@@ -229,8 +230,9 @@ class Fit:
     def inverse_predict(self, y: Any, *, replicates: int = 1, level: float = 0.95) -> pd.DataFrame:
         """Read the predictor from responses, by inverting the band: ``estimate, lower, upper``.
 
-        Each `y` is one sample's mean over `replicates` readings. A limit is infinite where
-        the band never closes.
+        Each `y` is one sample's mean over `replicates` readings, on the scale of the formula's
+        response: for ``np.log(signal) ~ ...``, a logarithm. A limit is infinite where the band
+        never closes.
 
         Examples
         --------

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,7 +17,9 @@ except ImportError as error:
     ) from error
 
 from probreg.arrays import Array
-from probreg.data.table import Table, predictor_table
+from probreg.data.centring import RepeatedInterceptError
+from probreg.data.columns import not_numbers
+from probreg.data.table import Table, as_table, is_table, name_of, predictor_table
 from probreg.inference.prediction import new_bands
 from probreg.model import GaussianLinearModel
 from probreg.variance import Constant
@@ -42,6 +45,7 @@ class GaussianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The whole result.
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
+        Zero if X already spans a constant, as after ``PolynomialFeatures`` or ``OneHotEncoder``.
 
     Examples
     --------
@@ -60,13 +64,17 @@ class GaussianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to `X`, of shape ``(rows, features)``, and `y`, of shape ``(rows,)``."""
+        _refuse_dates(X, y)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         variance = Constant() if self.variance is None else self.variance
-        self.fit_ = GaussianLinearModel(variance=variance, method=self.method).fit(
-            self._table(X), y
-        )
+        model = GaussianLinearModel(variance=variance, method=self.method)
+        try:
+            self.fit_ = model.fit(self._table(X), y)
+        except RepeatedInterceptError:
+            self.fit_ = replace(model, intercept=False).fit(self._table(X), y)
         coef = self.fit_.coef.to_numpy(copy=True)
-        self.intercept_, self.coef_ = float(coef[0]), coef[1:]
+        self.intercept_ = float(coef[0]) if len(coef) > X.shape[1] else 0.0
+        self.coef_ = coef[-X.shape[1] :]
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -75,10 +83,20 @@ class GaussianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         That error combines the row's noise with the uncertainty of the mean.
         """
         check_is_fitted(self)
+        _refuse_dates(X)
         X = validate_data(self, X, dtype=np.float64, reset=False)
-        found = new_bands(self.fit_._estimates, self._table(X), noise=return_std)
+        found = new_bands(self.fit_._estimates, self._table(X), noise=bool(return_std))
         return (found.mean.copy(), found.se.copy()) if return_std else found.mean.copy()
 
     def _table(self, X: Array) -> Table:
         names = getattr(self, "feature_names_in_", None)
         return predictor_table(X, None if names is None else list(names))
+
+
+def _refuse_dates(*given: Any) -> None:
+    """scikit-learn would turn them into counts of whatever unit they are held in."""
+    for data in given:
+        columns = as_table(data).columns if is_table(data) else {name_of(data, "X or y"): data}
+        for name, values in columns.items():
+            if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+                raise not_numbers(name, values)

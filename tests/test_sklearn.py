@@ -2,11 +2,12 @@ import importlib
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import probreg as pr
@@ -47,3 +48,17 @@ def test_a_missing_extra_gives_an_install_hint(monkeypatch):
     monkeypatch.delitem(sys.modules, "probreg.sklearn")
     with pytest.raises(ImportError, match=r'pip install "\.\[sklearn\]"'):
         importlib.import_module("probreg.sklearn")
+
+
+def test_columns_that_already_span_a_constant():
+    data = simulated()
+    pipeline = make_pipeline(PolynomialFeatures(2), GaussianRegressor()).fit(data[["x"]], data["y"])
+    assert_allclose(pipeline[-1].coef_, fit("constant", formula="y ~ x + I(x**2)").coef)
+    assert pipeline[-1].intercept_ == 0
+
+
+def test_dates_are_refused():
+    X = pd.DataFrame({"t": pd.date_range("2020", periods=60)})
+    for dates in (X, X.to_numpy()):
+        with pytest.raises(pr.DataError, match="elapsed time"):
+            GaussianRegressor().fit(dates, simulated()["y"])

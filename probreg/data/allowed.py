@@ -20,6 +20,8 @@ _NUMPY_CONSTANTS = frozenset({"pi", "e", "inf"})
 _NUMPY_OTHERS = {"where": 3, "clip": 3, "round": 2, "sinc": 1}
 """Functions that are not ufuncs, and how many arguments come before ``out``."""
 
+_SUMMARIES = frozenset({"mean", "median", "std", "var", "min", "max", "quantile", "percentile"})
+
 _SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.Dict),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.BitOr),
@@ -43,6 +45,17 @@ def first_forbidden(expression: Expression) -> str | None:
         elif not _is_allowed_value(node):
             return _name(node)
     return None
+
+
+def summarises_a_column(expression: Expression) -> bool:
+    """Whether it plainly calls something like ``x.mean()``, whose effect may show in few rows."""
+    return any(
+        isinstance(node, ast.Call)
+        and _name(node.func).rpartition(".")[2].removeprefix("nan") in _SUMMARIES
+        and not any(keyword.arg == "axis" for keyword in node.keywords)
+        and any(map(is_column, ast.walk(node)))
+        for node in ast.walk(expression.tree)
+    )
 
 
 def _is_allowed_call(call: ast.Call) -> bool:

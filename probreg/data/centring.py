@@ -15,6 +15,10 @@ _RANK_TOLERANCE = 1e-13
 """NIST's Filip, which is full rank, scores 6e-10; dependent columns score below 1e-15."""
 
 
+class RepeatedInterceptError(DataError):
+    """Some columns add up to a constant, which the intercept already is."""
+
+
 @dataclass(frozen=True)
 class Centring:
     """The columns ``[1, X - shift]``, or just ``X`` where there is no intercept."""
@@ -95,18 +99,21 @@ def checked_inverse(R: Array, centring: Centring, names: Sequence[str], remedy: 
     if singular[-1] >= _RANK_TOLERANCE:
         return inverse
     means = (centring.uncentred(R) / norms)[0, first:] * first
-    raise DataError(_dependence(directions[-1], means, names[first:], remedy))
+    raise _dependence(directions[-1], means, names[first:], remedy)
 
 
-def _dependence(direction: Array, means: Array, names: Sequence[str], remedy: str) -> str:
+def _dependence(direction: Array, means: Array, names: Sequence[str], remedy: str) -> DataError:
     involved = [name for name, share in zip(names, direction, strict=True) if abs(share) > 1e-7]
-    with_intercept = abs(direction @ means) > 1e-7
-    if len(involved) == 1 and with_intercept:
-        return f"Column {involved[0]!r} is constant, so it repeats the Intercept. Drop it{remedy}."
-    if len(involved) == 1:
-        return f"Column {involved[0]!r} is constant: it is zero in every row. Drop it."
-    return (
-        f"Columns {listing(['Intercept'] * bool(with_intercept) + involved, 12)} are linearly "
-        f"dependent: one is a combination of the others. Drop one{remedy * bool(with_intercept)}. "
-        "If they are powers of a large number, such as a timestamp, centre it first."
-    )
+    with_intercept = bool(abs(direction @ means) > 1e-7)
+    if len(involved) > 1:
+        return (RepeatedInterceptError if with_intercept else DataError)(
+            f"Columns {listing(['Intercept'] * with_intercept + involved, 12)} are linearly "
+            f"dependent: one is a combination of the others. Drop one{remedy * with_intercept}. "
+            "If they are powers of a large number, such as a timestamp, centre it first."
+        )
+    if with_intercept:
+        return RepeatedInterceptError(
+            f"Column {involved[0]!r} is constant to 13 digits, so it repeats the Intercept. "
+            f"Drop it{remedy}. If its last digits matter, subtract its first value."
+        )
+    return DataError(f"Column {involved[0]!r} is constant: it is zero in every row. Drop it.")

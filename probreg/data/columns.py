@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Set
 from enum import Enum
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +19,15 @@ Column: TypeAlias = "Array | pd.Series[Any]"
 _NUMBER_LIKE = re.compile(
     r"[\s<>=≤≥~(+\-\u2212$€£¥']*[.,]?\d[\d.,'\s]*([eE][+\-]?\d+)?[\s%$€£¥)*\-]*"
 )
-_DATE_LIKE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4})([T ].*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d{4}-(0[1-9]|1[0-2])",
+    r"\d\d?[-/.]\w{1,3}[-/.]\d{2,4}",
+    rf"(\d\d? {_MONTH}|{_MONTH} \d\d?),? \d{{4}}",
+    r"\d\d?:[0-5]\d(:[\d.]+)?",
+)
+_DATE_LIKE = re.compile(rf"\s*({'|'.join(_DAYS)})([T ].*)?", re.IGNORECASE)
 
 
 class Kind(Enum):
@@ -49,7 +58,7 @@ def is_from(package: str, value: object) -> bool:
 def as_column(name: str, values: Any) -> Column:
     """Read a sequence of any kind as one value a row."""
     if isinstance(values, pd.Series):
-        return values
+        return in_native_order(values)
     if is_from("polars", values) and not hasattr(values, "columns"):
         return _from_polars(values)
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
@@ -59,7 +68,16 @@ def as_column(name: str, values: Any) -> Column:
     array = as_array(name, values)
     if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
         raise DataError(f"{name!r} has shape {array.shape}. Pass one value a row.")
-    return array.reshape(-1)
+    return in_native_order(array.reshape(-1))
+
+
+def is_native(dtype: object) -> bool:
+    """pandas cannot index big-endian numbers, which FITS files hold."""
+    return getattr(dtype, "isnative", True)
+
+
+def in_native_order(values: Column) -> Column:
+    return values if is_native(values.dtype) else values.astype(np.dtype(values.dtype.name))
 
 
 def as_array(name: str, values: Any) -> Array:
@@ -81,14 +99,13 @@ def as_array(name: str, values: Any) -> Array:
 
 
 def _from_polars(values: Any) -> Column:
-    array = values.to_numpy()
-    kind = type(values.dtype).__name__
+    dtype, kind = values.dtype, type(values.dtype).__name__
     if kind in ("Enum", "Categorical"):
-        order = values.dtype.categories.to_list() if kind == "Enum" else None
-        return pd.Series(pd.Categorical(array, categories=order))
-    if values.dtype.is_integer() and values.has_nulls():
-        return pd.Series(values.to_list(), dtype="Int64")
-    return np.asarray(array)
+        order = dtype.categories.to_list() if kind == "Enum" else None
+        return pd.Series(pd.Categorical(values.to_numpy(), categories=order))
+    if dtype.is_nested() or (dtype.is_integer() and (values.has_nulls() or "128" in kind)):
+        return pd.Series(values.to_list(), dtype=object)
+    return np.asarray(values.to_numpy())
 
 
 def kind_of(values: Column) -> Kind:
@@ -98,7 +115,10 @@ def kind_of(values: Column) -> Kind:
         return Kind.CATEGORY
     if values.dtype.kind in "mM":
         return Kind.TIME
-    return _INFERRED.get(pd.api.types.infer_dtype(values, skipna=True), Kind.TEXT)
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred.startswith("mixed") and all(isinstance(v, Real) or v is None for v in values):
+        return Kind.NUMBER
+    return _INFERRED.get(inferred, Kind.TEXT)
 
 
 def missing_in(values: Column) -> Mask:
@@ -120,6 +140,13 @@ def as_numbers(name: str, values: Column) -> Array:
 def not_numbers(name: str, values: Column) -> DataError:
     """Make the error for a column that must hold numbers and does not."""
     kind = kind_of(values)
+    if values.dtype.kind == "m":
+        return DataError(
+            f"Column {name!r} holds dates or times: it is a duration. Give the elapsed time a "
+            f"unit: data[{name!r}] / pandas.Timedelta(days=1)."
+        )
+    if kind is Kind.CATEGORY and kind_of(pd.Series(values).astype(object)) is Kind.NUMBER:
+        return DataError(f"Column {name!r} has a category dtype. Convert it with .astype(float).")
     if kind is Kind.TIME:
         return _dates_error(name, "dates or times")
     if kind is Kind.COMPLEX:
@@ -133,13 +160,17 @@ def not_numbers(name: str, values: Column) -> DataError:
 
 def disguise_error(name: str, counts: Mapping[Any, int]) -> DataError | None:
     """Make the error for text that is mostly dates or numbers, from its values and their counts."""
+    texts = {v.decode("latin-1") if isinstance(v, bytes) else str(v): n for v, n in counts.items()}
+    counts = {text: count for text, count in texts.items() if text.strip()}
+    categories = f"write C({quoted(name)}) if categories are meant."
     if _mostly(_DATE_LIKE, counts):
-        return _dates_error(name, f"dates as text ({listing(counts, 2)})")
+        dates = _dates_error(name, f"dates or times as text ({listing(counts, 2)})")
+        return DataError(f"{dates} Or {categories}")
     if not _mostly(_NUMBER_LIKE, counts):
         return None
     return DataError(
-        f"Column {name!r} holds numbers as text ({listing(_oddest_first(counts))}). Clean it and "
-        f"convert it with pandas.to_numeric, or write C({quoted(name)}) if categories are meant."
+        f"Column {name!r} holds numbers as text ({listing(_oddest_first(texts))}). Clean it and "
+        f"convert it with pandas.to_numeric, or {categories}"
     )
 
 

@@ -13,7 +13,8 @@ import pandas as pd
 
 from probreg.arrays import Array
 from probreg.data import limits
-from probreg.data.allowed import first_forbidden
+from probreg.data.allowed import first_forbidden, summarises_a_column
+from probreg.data.arithmetic import HELPERS
 from probreg.data.columns import Column, Kind, as_column, as_numbers, kind_of, not_numbers
 from probreg.data.expression import Expression
 from probreg.data.faults import refuse, require_finite
@@ -87,18 +88,23 @@ def require_row_by_row(factor: Expression, table: Table, states: Sequence[State]
     if factor.source is None or first_forbidden(factor) is None:
         return
     whole = _comparable(evaluate(factor, table, states))
-    telling = {0, len(table) // 2, len(table) - 1, *np.argsort(whole[:, 0])[[0, -1]].tolist()}
-    for row in telling:
+
+    def differs_alone(row: int) -> bool:
         try:
             alone = evaluate(factor, table.take(slice(row, row + 1), factor.columns), states)
         except DataError:
-            alone = None
-        if alone is None or not _same(_comparable(alone)[0], whole[row]):
-            raise DataError(
-                f"{factor.label} depends on the other rows, so it would mean something else for "
-                "new data. Use center(x) or scale(x), which remember the training rows, or "
-                "compute the column before fitting."
-            )
+            return True
+        return not _same(_comparable(alone)[0], whole[row])
+
+    numeric = [name for name in factor.columns if kind_of(table.columns[name]) is Kind.NUMBER]
+    orders = [np.arange(len(table)), *map(np.argsort, [whole[:, 0], *map(table.numbers, numeric)])]
+    telling = {int(order[place]) for order in orders for place in (0, len(table) // 2, -1)}
+    if summarises_a_column(factor) or any(map(differs_alone, telling)):
+        raise DataError(
+            f"{factor.label} depends on the other rows, so it would mean something else for new "
+            "data. Use center(x) or scale(x), which remember the training rows, or compute the "
+            "column before fitting."
+        )
 
 
 def _comparable(value: Value) -> Array:
@@ -201,7 +207,7 @@ def _apply(
         low, high = state["lower_bound"], state["upper_bound"]
         remedy = (
             f"The spline is defined from {low:g} to {high:g}. Give it a wider lower_bound and "
-            "upper_bound, or use cr(...), which extends beyond its knots."
+            'upper_bound, or extrapolation="extend".'
         )
         refuse((x < low) | (x > high), table.index, factor.label, "out-of-range value", remedy)
     result = _namespace()[name](x, *args, **options, _state=state)
@@ -242,21 +248,4 @@ def _namespace() -> dict[str, Any]:
     from formulaic.transforms import TRANSFORMS
 
     own = {"C": Labels, "exp10": partial(np.power, 10.0)}  # formulaic's exp10 is x**10
-    return {**TRANSFORMS, **own, "_float": _float, "_widen": _widen, "_truth": _truth}
-
-
-def _widen(value: Any) -> Any:
-    """Turn a column of integers or booleans into floats."""
-    exact = getattr(getattr(value, "dtype", None), "kind", "O") in "biu"
-    return value.astype(float) if exact and np.ndim(value) else value
-
-
-def _float(value: Any) -> Any:
-    if isinstance(value, list | tuple | str | bytes):
-        raise TypeError("arithmetic needs numbers")
-    return float(value) if isinstance(value, int) else _widen(value)
-
-
-def _truth(value: Any) -> Any:
-    """Make ``~flag`` mean "not" for a column of zeros and ones too."""
-    return value.astype(bool) if hasattr(value, "astype") else not value
+    return {**TRANSFORMS, **own, **HELPERS}

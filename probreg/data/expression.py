@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
+from probreg.data.arithmetic import Rewriter
 from probreg.data.columns import quoted
 from probreg.errors import DataError
 
@@ -151,51 +152,6 @@ def _non_columns(node: ast.AST) -> list[ast.AST]:
 
 @lru_cache(maxsize=1024)
 def _compile(expression: Expression) -> tuple[CodeType, tuple[str, ...]]:
-    rewriter = _Rewriter()
+    rewriter = Rewriter(STATEFUL)
     tree = ast.fix_missing_locations(rewriter.visit(expression.tree))
     return compile(tree, "<formula>", "eval"), tuple(rewriter.transforms)
-
-
-class _Rewriter(ast.NodeTransformer):
-    """Do arithmetic in float64, and route each stateful transform through ``_stateful``.
-
-    Integer powers would overflow, and ``True + True`` would be ``True``.
-    """
-
-    def __init__(self) -> None:
-        self.transforms: list[str] = []
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Pow | ast.Div):
-            node.left, node.right = _call("_float", node.left), _call("_float", node.right)
-        return node
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Invert):
-            node.operand = _call("_truth", node.operand)
-        elif not isinstance(node.operand, ast.Constant):
-            node.operand = _call("_float", node.operand)
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        name = getattr(node.func, "id", "")
-        if name != "C":
-            node.args = [_call("_widen", argument) for argument in node.args]
-        if name in STATEFUL:
-            node.args.insert(0, ast.Constant(len(self.transforms)))
-            node.func = ast.Name("_stateful", ast.Load())
-            self.transforms.append(name)
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
-        if node.attr in ("pow", "mul", "add", "sub"):
-            node.value = _call("_float", node.value)
-        return node
-
-
-def _call(helper: str, argument: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(helper, ast.Load()), [argument], [])

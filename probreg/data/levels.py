@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,13 +77,19 @@ class Census:
         spellings = defaultdict(list)
         for level in self.counts:
             if isinstance(level, str):
-                spellings["".join(level.split()).casefold()].append(level)
+                spellings[_as_read(level)].append(level)
         alike = [listing(sorted(group)) for group in spellings.values() if len(group) > 1]
         if alike:
             warn(
-                f"Column {self.name!r} has levels that differ only by case or spaces "
+                f"Column {self.name!r} has levels that differ only by case or spaces or the like "
                 f"({'; '.join(alike[:5])}). They are kept apart; merge them if they are the same."
             )
+
+
+def _as_read(level: str) -> str:
+    """Drop what a reader would not notice: case, spaces, a last full stop, Unicode spellings."""
+    letters = unicodedata.normalize("NFKC", level).casefold()
+    return "".join(c for c in letters if c.isprintable() and c != " ").removesuffix(".")
 
 
 def level_codes(name: str, labels: Labels, levels: Sequence[Any]) -> Array:

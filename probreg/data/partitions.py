@@ -75,7 +75,7 @@ def partitions_of(frame: Any, names: Sequence[str]) -> Iterator[Partitions[Table
     used = [
         label for label, name in zip(frame.columns, header.columns, strict=True) if name in names
     ]
-    with progress("Fitting on Dask", "passes") as bar:
+    with progress("Working on Dask", "passes") as bar:
         yield Partitions(frame[used].to_delayed(), (as_table,), bar.update)
 
 

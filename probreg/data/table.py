@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 
 from probreg.arrays import Array, Mask
-from probreg.data.columns import Column, as_array, as_column, as_numbers, is_from, missing_in
+from probreg.data.columns import (
+    Column,
+    as_array,
+    as_column,
+    as_numbers,
+    in_native_order,
+    is_from,
+    missing_in,
+)
 from probreg.data.faults import all_finite
 from probreg.errors import DataError, counted, listing
 
@@ -100,6 +108,7 @@ class Table:
         folded = {other: other.strip().casefold() for other in self.columns}
         close = difflib.get_close_matches(name.strip().casefold(), list(folded.values()), n=3)
         nearest = [other for match in close for other in folded if folded[other] == match]
+        nearest = [other for other in self.columns if other.startswith(f"{name}.")] or nearest
         if not nearest:
             return f"The columns are {listing(self.columns, 12) or 'none'}."
         hint = "" if nearest[0].isidentifier() else " In a formula, put such a name in `backticks`."
@@ -125,19 +134,23 @@ def as_table(data: Any) -> Table:
         return _from_mapping(data)
     if is_table(data) and hasattr(data, "get_columns"):
         return _from_mapping({column.name: column for column in data.get_columns()})
-    lazy = "Call its .collect() or .compute(), or pass" if hasattr(data, "explain") else "Pass"
+    if is_from("dask", data) or (is_from("polars", data) and hasattr(data, "collect")):
+        raise DataError(
+            "This needs the rows in memory, not a Dask or lazy frame. Call its .compute() or "
+            ".collect() first."
+        )
     raise DataError(
         f"A table with named columns is needed here, not a {type(data).__name__}. "
-        f"{lazy} a pandas or polars data frame, or a dict of columns."
+        "Pass a pandas or polars data frame, or a dict of columns."
     )
 
 
 def _from_pandas(frame: pd.DataFrame) -> Table:
     numbered = frame.columns.dtype.kind in "iu"
     names = [f"x{name}" if numbered else str(name) for name in frame.columns]
-    columns = {name: values for name, (_, values) in zip(names, frame.items(), strict=True)}
+    columns = {k: in_native_order(v) for k, (_, v) in zip(names, frame.items(), strict=True)}
     repeated = frozenset(name for name, count in Counter(names).items() if count > 1)
-    return Table(columns, frame.index, labelled=True, repeated=repeated)
+    return Table(columns, frame.index.view(), labelled=True, repeated=repeated)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
@@ -158,7 +171,7 @@ def one_column(name: str, values: Any) -> Table:
         values = values.iloc[:, 0]
     column = as_column(name, values)
     if isinstance(values, pd.Series):
-        return Table({name: column}, values.index, labelled=True)
+        return Table({name: column}, values.index.view(), labelled=True)
     return Table({name: column}, pd.RangeIndex(len(column)))
 
 
@@ -166,10 +179,11 @@ def predictor_table(X: Any, names: Sequence[str] | None = None) -> Table:
     """Read `X`: a table, a matrix, or one value a row. A matrix takes `names` by position."""
     if is_table(X):
         return as_table(X)
-    if hasattr(X, "name") and len(getattr(X, "shape", ())) == 1 and not is_from("dask", X):
-        own = name_of(X, "x0")
-        if names is None or len(names) == 1:
-            return one_column(own if names is None else names[0], X)
+    is_series = hasattr(X, "name") and len(getattr(X, "shape", ())) == 1 and not is_from("dask", X)
+    if is_series and (names is None or len(names) == 1):
+        fitted = "x0" if names is None else names[0]
+        by_position = names is not None and fitted == "x0"
+        return one_column(fitted if by_position else name_of(X, fitted), X)
     array = as_array("X", X)
     if array.ndim > 2 or (array.ndim == 0 and array.dtype == object):
         raise DataError(f"X is a {type(X).__name__} of shape {array.shape}. Pass rows by columns.")

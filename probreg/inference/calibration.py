@@ -13,7 +13,7 @@ from probreg.arrays import Array
 from probreg.data.design import encode_with_holes
 from probreg.data.encoders import NumberEncoder
 from probreg.data.table import one_column
-from probreg.errors import FitError, listing, warn
+from probreg.errors import DataError, FitError, listing, warn
 from probreg.inference.bands import half_width
 from probreg.inference.curve import Curve
 from probreg.inference.estimates import Estimates
@@ -85,9 +85,10 @@ def _crossing(curve: Curve, x: Array, mean: Array, y: float) -> tuple[float, flo
     inside = found[(x[found] >= curve.low) & (x[found + 1] <= curve.high)]
     found = inside if len(inside) else found
     if not len(found):
+        bound = f"above {mean.max():.4g}" if y > mean.max() else f"below {mean.min():.4g}"
         raise FitError(
-            f"The curve never reaches the reading {y:g}: it runs from {mean.min():.4g} to "
-            f"{mean.max():.4g}. Calibrate over a wider range, or dilute the sample."
+            f"The curve never reaches the reading {y:g}, as it does not go {bound}. Leave that "
+            "reading out, or calibrate over a range that includes it."
         )
     if x[found[-1]] - x[found[0]] > 1e-9 * (curve.high - curve.low):
         raise FitError(
@@ -129,9 +130,16 @@ def _solve(function: Callable[[Array, Array], Array], brackets: Array, y: Array)
 def detection_limit(estimates: Estimates, alpha: float, beta: float) -> float:
     check_probability("alpha", alpha, 0.05)
     check_probability("beta", beta, 0.05)
+    if max(alpha, beta) > 0.5:
+        raise DataError("alpha and beta are error rates, at most 0.5. For 95%, pass 0.05.")
     estimates.require_noise("detection limit")
     curve = Curve.of(estimates, "detection_limit")
     blank, far_end = curve.at(np.zeros(1)), max(curve.low, curve.high, key=abs)
+    if np.isnan(blank.mean[0]):
+        raise FitError(
+            f"The mean is undefined for a blank ({curve.name} = 0), so there is no detection "
+            "limit. Use a formula that is defined there."
+        )
     if not 0 < min(blank.noise_sd[0], blank.reml_sd[0]) < np.inf:
         raise FitError(
             f"The noise sd of a blank ({curve.name} = 0) is zero or unknown under this model, so "

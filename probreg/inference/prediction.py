@@ -11,8 +11,10 @@ from probreg.arguments import Seed, check_count, check_probability, generator
 from probreg.arrays import Array
 from probreg.data.blocks import Block
 from probreg.data.design import encode_with_holes
+from probreg.data.encoders import Encoder
 from probreg.data.faults import rows_where
-from probreg.data.partitions import header_of, is_dask_frame, no_rows_error
+from probreg.data.partitions import header_of, is_dask_frame, no_rows_error, partitions_of
+from probreg.data.parts import add_each
 from probreg.data.rows import Rows, needed
 from probreg.data.table import Table
 from probreg.errors import DataError, warn
@@ -71,11 +73,18 @@ def new_bands(estimates: Estimates, table: Table, noise: bool) -> Bands:
     table.require(design.noise.columns * noise, _WITHOUT_NOISE)
     with np.errstate(all="ignore"):
         X = encode_with_holes(design.mean, table)
-        Z = encode_with_holes(design.noise, table) if noise else None
+        Z = _noise_inputs(design.noise, table) if noise else None
     found = bands(estimates, X, Z)
     if Z is not None:
         _warn_of_extrapolation(estimates, found.noise_sd, Z, table.index)
     return found
+
+
+def _noise_inputs(encoder: Encoder, table: Table) -> Array:
+    try:
+        return encode_with_holes(encoder, table)
+    except DataError as error:
+        raise DataError(f"{error} To predict the mean alone, pass noise=False.") from None
 
 
 def _warn_of_extrapolation(estimates: Estimates, sd: Array, Z: Array, index: pd.Index) -> None:
@@ -92,7 +101,20 @@ def _warn_of_extrapolation(estimates: Estimates, sd: Array, Z: Array, index: pd.
 
 def score(estimates: Estimates, data: Any, y: Any, columns: Any, level: float) -> pd.Series[float]:
     check_probability("level", level)
+    if is_dask_frame(data) and estimates.design.formula and y is None and columns is None:
+        return _score_partitions(estimates, data, level)
     return average_scores(row_scores(estimates, scored_block(estimates, data, y, columns), level))
+
+
+def _score_partitions(estimates: Estimates, frame: Any, level: float) -> pd.Series[float]:
+    def totals(block: Block) -> tuple[Array, int]:
+        return row_scores(estimates, block, level).sum(axis=1, keepdims=True), len(block)
+
+    design = estimates.design
+    header_of(frame).require(design.columns)
+    with partitions_of(frame, design.columns) as tables:
+        sums, n = tables.map(design.usable).map(design.block).reduce(totals, add_each)
+    return average_scores(sums / n)
 
 
 def scored_block(estimates: Estimates, data: Any, y: Any, columns: Any) -> Block:

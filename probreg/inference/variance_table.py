@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from probreg.arguments import check_probability
 from probreg.arrays import Array
 from probreg.data.blocks import Blocks
 from probreg.data.rows import Rows, needed
@@ -33,7 +32,6 @@ _NEGLIGIBLE_SKEW = 0.15
 
 
 def variance_table(estimates: Estimates, rows: Rows | None, level: float) -> pd.DataFrame:
-    check_probability("level", level)
     if estimates.noise.shape_is_known:
         limits = _chi_square_limits(estimates, level)
     elif estimates.kept and level == KEPT_LEVEL:

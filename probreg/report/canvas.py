@@ -54,7 +54,7 @@ def thinned(*coordinates: Array) -> Array:
 
 def tail_ranks(n: int) -> Array:
     """Rank the most extreme rows, then ever fewer, so that no gap parts them from a sample."""
-    return np.unique(np.geomspace(1, max(n // 100, 1), _EXTREMES).astype(int)) - 1
+    return np.unique(np.geomspace(1, max(n // 100, 1), _EXTREMES).astype(int) - 1)
 
 
 def rows_shown(shown: int, n: int) -> str:

@@ -88,13 +88,13 @@ def _ranking(standings: Standings) -> Iterator[str]:
 
 
 def _noise_notes(standings: Standings) -> Iterator[str]:
-    """Set the leading non-constant fit against a constant one with the same mean."""
-    means = {name: estimates.names for name, (estimates, _) in standings.fits.items()}
+    """Among fits with the best one's mean, set the leading non-constant against a constant one."""
+    means = {name: set(estimates.names) for name, (estimates, _) in standings.fits.items()}
     pairs = [
         (flat, rival)
         for rival in standings.ranked(constant=False)
         for flat in standings.ranked(constant=True)
-        if set(means[flat]) == set(means[rival])
+        if means[flat] == means[rival] == means[standings.best]
     ]
     if pairs:
         yield " ".join(_constancy(standings, *pairs[0]))

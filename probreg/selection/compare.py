@@ -97,7 +97,8 @@ def compare(fits: Mapping[str, Fit], *, holdout: Any = None, columns: Any = None
     'growing'
     """
     _check_comparable(fits)
-    table = pd.DataFrame([_criteria(fit) for fit in fits.values()], index=list(fits))
+    names = pd.Index(list(fits), dtype=object, tupleize_cols=False)
+    table = pd.DataFrame([_criteria(fit) for fit in fits.values()], index=names)
     aicc = table["aicc"].where(np.isfinite(table["aicc"]))
     table["delta"] = table["aicc"] - aicc.min()
     ranked = table.sort_values("aicc", kind="stable")
@@ -105,7 +106,7 @@ def compare(fits: Mapping[str, Fit], *, holdout: Any = None, columns: Any = None
     if holdout is None:
         table, leaders = ranked, tied.sort_values("n_params", kind="stable")
     else:
-        table = ranked.join(_scores(fits, holdout, columns))
+        table = ranked.join(_scores(fits, holdout, columns).set_axis(names))
         table = table.sort_values("log_score", ascending=False, kind="stable")
         table["delta"] = table["log_score"].max() - table["log_score"]
         leaders = table.dropna(subset="log_score")
@@ -126,17 +127,19 @@ def _criteria(fit: Fit) -> dict[str, float]:
 
 
 def _scores(fits: Mapping[str, Fit], holdout: Any, columns: Any) -> pd.DataFrame:
-    data, y = holdout if isinstance(holdout, tuple) and len(holdout) == 2 else (holdout, None)
-    scores, first = {}, None
-    for name, fit in fits.items():
+    is_pair = isinstance(holdout, tuple | list) and len(holdout) == 2
+    data, y = holdout if is_pair else (holdout, None)
+    scores, first = [], None
+    for fit in fits.values():
         block = scored_block(fit._estimates, data, y, columns)
         if first is not None and not block.index.equals(first):
             raise DataError(
                 f"The fits would be scored on different holdout rows ({len(first):,} and "
                 f"{len(block):,}), as they drop different ones. Remove the incomplete rows first."
             )
-        scores[name], first = average_scores(row_scores(fit._estimates, block, 0.95)), block.index
-    return pd.DataFrame(list(scores.values()), index=list(scores))
+        scores.append(average_scores(row_scores(fit._estimates, block, 0.95)))
+        first = block.index
+    return pd.DataFrame(scores)
 
 
 def _check_comparable(fits: Mapping[str, Fit]) -> None:

@@ -7,8 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from probreg.arguments import Seed, check_count, check_probability, generator, is_number
+from probreg.arguments import (
+    Seed,
+    check_choice,
+    check_count,
+    check_probability,
+    generator,
+    is_number,
+)
 from probreg.arrays import Array
+from probreg.data.columns import is_native
 from probreg.data.design import Design, learn
 from probreg.data.parts import InMemory
 from probreg.data.table import Table, as_table
@@ -32,7 +40,7 @@ def split(
     >>> [len(part) for part in pr.split(pr.datasets.engel(), seed=0)]
     [141, 47, 47]
     """
-    if not isinstance(data, pd.DataFrame):
+    if not isinstance(data, pd.DataFrame) or not all(map(is_native, data.dtypes)):
         table = as_table(data)
         data = pd.DataFrame({k: pd.Series(v).array for k, v in table.columns.items()}, table.index)
     n, shares = len(data), (validation, test)
@@ -91,7 +99,9 @@ def cross_validate(
 
 
 def _deal(n: int, folds: int | str, seed: Seed) -> list[Array]:
-    if folds != "loo":
+    if isinstance(folds, str):
+        check_choice("folds", folds, ["loo"])
+    else:
         check_count("folds", folds, least=2)
     count = n if folds == "loo" else int(folds)
     if not 2 <= count <= n:

@@ -39,6 +39,9 @@ def compare_variances(
     model = GaussianLinearModel(formula, missing=missing)
     fits, skipped = {"constant": model.fit(data)}, {}
     design = fits["constant"]._estimates.design
+    if not design.mean.columns:
+        reason = "The mean has no predictors for the noise to depend on."
+        return replace(compare(fits), skipped={"other variance models": reason})
     for name, variance in _candidates(design, _never_negative(model, design, data)):
         try:
             fits[name] = replace(model, variance=variance).fit(data)
@@ -59,8 +62,6 @@ def _never_negative(model: GaussianLinearModel, design: Design, data: Any) -> li
 def _candidates(design: Design, positive: list[str]) -> Iterator[tuple[str, VarianceModel]]:
     mean = design.mean
     assert isinstance(mean, TermEncoder)
-    if not mean.terms.terms:
-        return
     terms = str(mean.terms)
     yield f"LogLinear({terms if len(terms) <= 40 else 'all terms'})", LogLinear(terms)
     yield "PowerOfMean", PowerOfMean()

@@ -65,7 +65,7 @@ def least_squares(design: Design, blocks: Blocks, weigh: Weigher = unweighted) -
     check_magnitudes(
         [size / blocks.n**0.5 for size in sizes], design.mean.labels + design.response.names
     )
-    remedy = "" if design.formula else ", or pass intercept=False"
+    remedy = ", or start the terms with 0 +" if design.formula else ", or pass intercept=False"
     root = checked_inverse(R, centring, design.mean.labels, remedy)
     centred = root @ full[:-1, -1]
     centred[0] += level

@@ -80,6 +80,7 @@ def test_every_variance_model(kind, tmp_path):
     pd.testing.assert_frame_equal(
         lazy.compute(), expected.predict(data), rtol=1e-6, check_index_type=False
     )
+    assert_allclose(ours.score(frame), expected.score(data), rtol=1e-6)
     assert len(pr.compare({"on Dask": ours, "in memory": expected}).ties) == 2
 
 

@@ -1,6 +1,7 @@
 """Tables as people really have them give the right answer."""
 
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -258,3 +259,40 @@ def test_levels_that_look_alike_are_kept_apart_and_named():
 def test_noise_far_outside_its_fitted_range_warns():
     with pytest.warns(pr.ProbregWarning, match="row 1 is over ten times"):
         assert np.isfinite(fit("power").predict({"x": [5, 1e4], "z": 0})).all(axis=None)
+
+
+@pytest.mark.parametrize("twin", ["Zu\u0308rich", "Zürich.", "\uff3aürich", "Zürich\t"])
+def test_levels_that_only_look_alike_are_named(twin):
+    with pytest.warns(pr.ProbregWarning, match="kept apart"):
+        fit("constant", simulated().assign(g=["Zürich", twin, "Bern"] * 20), "y ~ g")
+
+
+def test_whole_numbers_are_subtracted_before_they_are_rounded():
+    start, data = 1_700_000_000_000_000_000, fan()
+    result = fit("constant", data.assign(x=start + np.arange(1, 13)), f"y ~ I(x - {start})")
+    assert result.coef.tolist() == pytest.approx([1.3954545, 1.9314685])
+
+
+def test_big_endian_columns_and_fractions():
+    plain = simulated().assign(g=np.arange(60) % 3)
+    odd = plain.astype({"x": ">f8", "g": ">i4"}).assign(z=plain["z"].map(Fraction))
+    assert fit("group", odd).coef.equals(fit("group", plain).coef)
+    assert pr.split(odd, seed=0)[0]["x"].equals(pr.split(plain, seed=0)[0]["x"])
+
+
+def test_polars_columns_that_numpy_cannot_hold():
+    data = pl.DataFrame(fan().to_dict("list")).with_columns(
+        pl.col("x").cast(getattr(pl, "Int128", pl.Int64)),
+        key=pl.col("y").hash().shift(1),
+        both=pl.struct("x", "y"),
+    )
+    assert fit("constant", data, "y ~ x").coef.tolist() == pytest.approx([1.3954545, 1.9314685])
+    assert sum(map(len, pr.split(data))) == 12
+    with pytest.raises(pr.DataError, match="both"):
+        fit("constant", data, "y ~ both")
+
+
+def test_a_result_has_an_index_of_its_own():
+    data = simulated()
+    fit("constant").predict(data).index.name = "renamed"
+    assert data.index.name is None

@@ -139,6 +139,8 @@ def test_an_unseen_category(way):
         ("I(x > x.median())", "other rows"),
         ("C(x > x.mean())", "other rows"),
         ("np.cumsum(x)", "other rows"),
+        ("np.where(abs(z - z.mean()) > 9 * z.std(), 0, z)", "other rows"),
+        ("cr(x, df=4)", r"start the terms with 0 \+|variance formula"),
         ("lag(x)", "other rows"),
         ("x + (1 | g)", "random effects"),
         ("x +", "cannot be read"),
@@ -195,6 +197,12 @@ def test_a_formula_that_would_mislead(way, term, message):
         (lambda x, y: fit("constant", formula="y ~ 0"), "no coefficients"),
         (lambda x, y: fit(pr.Power("y")), "PowerOfMean"),
         (lambda x, y: fit("power", {"x": 2, "y": y}, "y ~ 1"), "constant in size"),
+        (lambda x, y: ARRAYS.fit(x, y).predict(y), "no column 'x'"),
+        (lambda x, y: fit("constant", {"a.b": x, "y": y}, "y ~ log(a.b)"), "'a.b'.*backticks"),
+        (lambda x, y: fit("constant").summary(level=np.array([0.9, 0.95])), "between 0 and 1"),
+        (lambda x, y: pr.cross_validate(ARRAYS, x, y, folds="LOO"), "'loo'"),
+        (lambda x, y: pr.cross_validate(ARRAYS, x, y, folds=x), "whole number"),
+        (lambda x, y: ARRAYS.fit(x, y).detection_limit(alpha=0.95), "error rates"),
         (lambda x, y: pr.Weighted(x), "name of a column"),
         (lambda x, y: pr.Power("x", sd_power="1"), "not a number"),
         (lambda x, y: pr.GaussianLinearModel("y ~ x").fit(fan(), y), "without y"),
@@ -267,3 +275,21 @@ def test_too_many_cells(monkeypatch):
     monkeypatch.setattr(limits, "DESIGN_CELLS", 100)
     with pytest.raises(pr.DataError, match=r"60 rows by 3 columns.*'g'"):
         fit("constant", formula="y ~ x + g")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["Jan 5, 2020", "Feb 15, 2020"],
+        ["5 January 2020", "15 May 2021"],
+        ["2020-01", "2020-02"],
+        ["12:30", "13:00:05"],
+        [b"1.5", b"2.5"],
+        ["", "", "", "1.5"],
+    ],
+)
+def test_other_text_that_is_not_categories(values):
+    data = simulated().assign(x=np.resize(np.array(values, dtype=object), 60))
+    with pytest.raises(pr.DataError, match=r"'x' holds .* as text.*C\(x\)"):
+        fit("constant", data, "y ~ x")
+    assert len(fit("constant", data, "y ~ C(x)").coef) == 2

@@ -133,3 +133,21 @@ def test_the_verdict_on_loaded_fits_and_models_that_do_not_nest(tmp_path):
         pr.compare(fits)
     )
     assert "by AICc alone" in verdict(pr.compare({"a": fits["constant"], "b": fit("fixed_power")}))
+
+
+def test_the_verdict_does_not_judge_the_noise_under_a_losing_mean():
+    data = simulated().eval("y = exp(x / 2) + z")
+    fits = {kind: fit(kind, data, "y ~ x") for kind in ("constant", "power")}
+    comparison = pr.compare({**fits, "curve": fit("constant", data, "y ~ np.exp(x / 2)")})
+    assert comparison.best == "curve"
+    assert "rejected" not in str(comparison)
+
+
+def test_names_come_back_as_they_were_given():
+    fits = {degree: fit("constant", formula=f"y ~ poly(x, {degree})") for degree in (1, 8)}
+    for holdout in (None, simulated(seed=1)):
+        assert "The best model is 1" in str(pr.compare(fits, holdout=holdout))
+
+
+def test_a_mean_without_predictors_leaves_nothing_to_compare():
+    assert "no predictors" in str(pr.compare_variances("y ~ 1", simulated()))
