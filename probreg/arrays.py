@@ -21,7 +21,7 @@ LOG_2PI = float(np.log(2 * np.pi))
 _GRAM_FROM = 2**12
 """Numbers in a block from which trying the Gram matrix saves time."""
 
-_MAX_INFLATION = 1e5
+MAX_INFLATION = 1e5
 """A Gram matrix loses as many digits as the sum of its variance inflation factors has."""
 
 
@@ -58,7 +58,7 @@ def triangle(A: Array) -> Array:
         product = gram(A)
         R = cholesky(product)
         inflation = np.inf if R is None else squares(invert(R), axis=1) @ product.diagonal()
-        if R is not None and inflation < _MAX_INFLATION:
+        if R is not None and inflation < MAX_INFLATION:
             return R
     R, *_ = lapack.dtpqrt(0, min(k, 16), np.zeros((k, k), order="F"), A.T, 1, 1)
     return np.asarray(R)

@@ -53,6 +53,16 @@ def groups(**values):
     return pd.DataFrame([(g, float(y)) for g, ys in values.items() for y in ys], columns=["g", "y"])
 
 
+def precise_few(n, seed, offset, sd):
+    """Six rows of group b lie tightly on a line of their own, which gives a second maximum."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 10, n)
+    noise, few = rng.normal(size=n), rng.choice(n, 6, replace=False)
+    noise[few] = offset + sd * rng.normal(size=6)
+    g = np.where(np.isin(np.arange(n), few), "b", "a")
+    return pd.DataFrame({"x": x, "y": 1 + 2 * x + noise, "g": g})
+
+
 def solo():
     return groups(a=[1, 2, 4, 5], b=[10, 13, 14, 19], c=[7])
 

@@ -48,6 +48,18 @@ def restricted_loglik(kind, params, data, mean=None):
     return contrasts - np.linalg.slogdet(X.T @ X)[1] / 2
 
 
+def two_group_heights(data, log_a, log_b, restricted):
+    """The likelihood of ``y ~ x`` on a grid of the log sds of groups a and b, in closed form."""
+    gram, total = 0, len(data) * np.log(2 * np.pi)
+    for (_, rows), log_sd in zip(data.groupby("g"), np.meshgrid(log_a, log_b), strict=True):
+        A = np.column_stack([np.ones(len(rows)), rows["x"], rows["y"] - 1 - 2 * rows["x"]])
+        gram = gram + np.exp(-2 * log_sd)[..., None, None] * (A.T @ A)
+        total = total + 2 * len(rows) * log_sd
+    det = np.linalg.det(gram[..., :2, :2])
+    extra = np.log(det) - 2 * np.log(2 * np.pi) if restricted else 0
+    return -(total + np.linalg.det(gram) / det + extra) / 2
+
+
 def jacobian(function, at, step=1e-5):
     """Central differences; the last axis is the argument's."""
     at = np.asarray(at, dtype=float)

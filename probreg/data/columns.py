@@ -73,7 +73,7 @@ def as_column(name: str, values: Any) -> Column:
 
 def is_native(dtype: object) -> bool:
     """pandas cannot index big-endian numbers, which FITS files hold."""
-    return getattr(dtype, "isnative", True)
+    return not isinstance(dtype, np.dtype) or dtype.isnative
 
 
 def in_native_order(values: Column) -> Column:

@@ -15,7 +15,7 @@ from probreg.data.blocks import Block, Blocks
 from probreg.data.encoders import NumberEncoder
 from probreg.errors import FitError, ProbregError, warn
 from probreg.inference.estimates import Estimates
-from probreg.inference.variance_table import restricted_top
+from probreg.inference.maxima import restricted_top
 from probreg.progress import progress
 from probreg.solvers.closed_form import KnownShapeFit, fit_known_shape
 from probreg.solvers.iterative import restricted_maximum

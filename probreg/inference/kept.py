@@ -11,7 +11,8 @@ from probreg.data.rows import Rows, needed
 from probreg.errors import FitError
 from probreg.inference.coefficients import sandwiches
 from probreg.inference.estimates import Estimates, Kept
-from probreg.inference.variance_table import KEPT_LEVEL, restricted_top, variance_limits
+from probreg.inference.maxima import restricted_top
+from probreg.inference.variance_table import KEPT_LEVEL, variance_limits
 from probreg.variance.base import MeanNoise
 
 

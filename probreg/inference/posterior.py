@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import add
 
 import numpy as np
 
@@ -14,12 +13,16 @@ from probreg.data.rows import Rows, needed
 from probreg.errors import FitError, warn
 from probreg.inference.densities import Density, Joint, Marginal
 from probreg.inference.estimates import Estimates
+from probreg.inference.maxima import mean_variance, restricted_top, rivals
 from probreg.inference.propriety import has_ridge
 from probreg.inference.samplers import Proposal, Sampler
-from probreg.inference.variance_table import restricted_top
 from probreg.progress import progress
 from probreg.solvers.joint import JointLikelihood
+from probreg.solvers.objective import Point
 from probreg.variance.base import MeanNoise
+
+_NEGLIGIBLE_MODE = 8.0
+"""A maximum this far below the top, in log-likelihood, holds next to none of the posterior."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,9 @@ def draw_posterior(
     blocks = needed(rows, "Sampling the posterior").blocks
     with np.errstate(all="ignore"), progress("Sampling", "draws") as bar:
         is_joint = isinstance(estimates.noise, MeanNoise)
-        density, start = _joint(estimates, blocks) if is_joint else _marginal(estimates, blocks)
-        points = Sampler(density, rng, bar).sample(start, chains, draws).reshape(draws * chains, -1)
+        density, (start, *others) = (_joint if is_joint else _marginal)(estimates, blocks)
+        sampler = Sampler(density, rng, bar, others)
+        points = sampler.sample(start, chains, draws).reshape(draws * chains, -1)
         batches = np.split(points, range(density.batch, len(points), density.batch))
         drawn = [density.parameters(batch, rng) for batch in batches]
         delta, theta = map(np.concatenate, zip(*drawn, strict=True))
@@ -61,34 +65,33 @@ def _exact(estimates: Estimates, count: int, rng: np.random.Generator) -> Draws:
     )
 
 
-def _marginal(estimates: Estimates, blocks: Blocks) -> tuple[Density, Proposal]:
+def _marginal(estimates: Estimates, blocks: Blocks) -> tuple[Density, list[Proposal]]:
     likelihood, top = restricted_top(estimates, blocks)
-    problem, noise, theta = likelihood.problem, estimates.noise, top.theta
-    total = problem.passes.reduce(
-        lambda w: np.exp(noise.log_variance(theta, w.features)).sum(), add
-    )
-    typical = float(total / blocks.n)
+    noise, typical = estimates.noise, mean_variance(likelihood, top)
     if has_ridge(likelihood, top, typical):
         warn(
             "The posterior is improper: the mean can pass exactly through some rows while their "
             "noise goes to zero. The draws describe only the region around the fit. "
             f"{noise.remedy}."
         )
-    density = Marginal(problem, theta, typical)
-    if not noise.bounded:
-        return density, _laplace(theta, top.observed)
-    se = np.sqrt(np.square(_laplace(theta, top.metric).root).sum(axis=0))
-    return density, Proposal(
-        np.log(theta + se / 2), np.diag(np.minimum(1.5 * se / (theta + se / 2), 2))
-    )
+    modes = [top, *rivals(likelihood, top, _NEGLIGIBLE_MODE)]
+    proposals = [_of_logs(m) if noise.bounded else _laplace(m.theta, m.observed) for m in modes]
+    return Marginal(likelihood.problem, top.theta, typical), proposals
 
 
-def _joint(estimates: Estimates, blocks: Blocks) -> tuple[Density, Proposal]:
+def _of_logs(mode: Point) -> Proposal:
+    """Propose the logs of parts of the noise, whose mode may be at zero."""
+    se = np.sqrt(np.square(_laplace(mode.theta, mode.metric).root).sum(axis=0))
+    centre = mode.theta + se / 2
+    return Proposal(np.log(centre), np.diag(np.minimum(1.5 * se / centre, 2)))
+
+
+def _joint(estimates: Estimates, blocks: Blocks) -> tuple[Density, list[Proposal]]:
     problem = estimates.problem(blocks)
     mode = np.append(np.zeros(len(estimates.names)), estimates.optimum.theta)
     top = JointLikelihood(problem).at(mode)
     assert top is not None
-    return Joint(problem), _laplace(mode, top.observed)
+    return Joint(problem), [_laplace(mode, top.observed)]
 
 
 def _laplace(mode: Array, information: Array) -> Proposal:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from probreg.arrays import Array, cholesky
+from probreg.arrays import Array, cholesky, squares
+from probreg.errors import warn
 from probreg.inference.densities import Density
 
 _PILOT = 1000
@@ -28,12 +30,20 @@ class Proposal:
     root: Array
     """``root' root`` is the scale matrix."""
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return points and their log densities, up to a constant."""
-        d = len(self.centre)
-        df = max(4.0, d / 2)
-        z = rng.standard_normal((count, d)) / np.sqrt(rng.chisquare(df, (count, 1)) / df)
-        return self.centre + z @ self.root, -(df + d) / 2 * np.log1p((z * z).sum(axis=1) / df)
+    @property
+    def _df(self) -> float:
+        return max(4.0, len(self.centre) / 2)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        z = rng.standard_normal((count, len(self.centre)))
+        z /= np.sqrt(rng.chisquare(self._df, (count, 1)) / self._df)
+        return self.centre + z @ self.root
+
+    def log_density(self, points: Array) -> Array:
+        """Evaluate, up to a constant that depends on the dimension alone."""
+        z = (points - self.centre) @ np.linalg.inv(self.root)
+        fall = (self._df + len(self.centre)) / 2 * np.log1p(squares(z, axis=1) / self._df)
+        return np.asarray(-fall - np.linalg.slogdet(self.root)[1])
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,8 @@ class Sampler:
     density: Density
     rng: np.random.Generator
     bar: Any
+    other_modes: Sequence[Proposal] = ()
+    """These are mixed into every proposal, so that adapting cannot lose sight of them."""
 
     def sample(self, start: Proposal, chains: int, draws: int) -> Array:
         """Return ``(chains, draws, dimension)``: by independence Metropolis if that mixes well."""
@@ -53,10 +65,15 @@ class Sampler:
             if kept.size / (repeats @ repeats) >= _LEAST_MOVEMENT:
                 return np.asarray(points[kept])
             proposal, thin = _refit(points, log_weights) or proposal, 3 * thin
+        if self.other_modes:
+            warn(
+                "The posterior has more than one mode, and the chains may not move between them, "
+                "whatever r_hat says. Use variance_table, or a simpler variance model."
+            )
         return self._hamiltonian(proposal, chains, draws)
 
     def _weighed(self, proposal: Proposal, count: int) -> tuple[Array, Array]:
-        points, log_proposal = proposal.draw(count, self.rng)
+        points, log_proposal = _mixture([proposal, *self.other_modes], count, self.rng)
         values = []
         for start in range(0, count, self.density.batch):
             values.append(self.density.log_density(points[start : start + self.density.batch]))
@@ -119,6 +136,18 @@ class Sampler:
         stay = gain < -self.rng.standard_exponential(len(x))
         x[stay], value[stay], gradient[stay] = (old[stay] for old in state)
         return (x, value, gradient), float(np.exp(np.minimum(gain, 0)).mean())
+
+
+def _mixture(
+    parts: Sequence[Proposal], count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw points, at least half from the first part, and return their log densities too."""
+    shares = np.array([len(parts), *[1] * (len(parts) - 1)]) / (2 * len(parts) - 1)
+    counts = rng.multinomial(count, shares)
+    points = np.vstack([part.draw(n, rng) for part, n in zip(parts, counts, strict=True)])
+    points = points[rng.permutation(count)]
+    each = np.log(shares)[:, None] + [part.log_density(points) for part in parts]
+    return points, np.logaddexp.reduce(each)
 
 
 def _normalised(log_weights: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from operator import add
 
@@ -12,15 +13,13 @@ from scipy import special
 from probreg.arrays import Array
 from probreg.data.blocks import Blocks
 from probreg.data.rows import Rows, needed
-from probreg.errors import FitError
 from probreg.inference import student
 from probreg.inference.estimates import Estimates
+from probreg.inference.maxima import restricted_top, rivals
 from probreg.inference.profile import Profile
 from probreg.inference.uncertainty import theta_covariance
 from probreg.progress import progress
-from probreg.solvers.climb import climb
 from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
-from probreg.solvers.newton import Newton
 from probreg.solvers.objective import Point
 from probreg.solvers.problem import WorkBlock
 
@@ -54,20 +53,26 @@ def variance_limits(estimates: Estimates, blocks: Blocks, level: float) -> Array
     with np.errstate(all="ignore"), progress("Profiling", "parameters", len(parameters)) as bar:
         likelihood, top = restricted_top(estimates, blocks)
         limits = _wald_limits(likelihood, top, cut)
-        for j in np.flatnonzero(np.isnan(limits[0])):
-            profile = Profile(likelihood, top, parameters.matrix[j])
-            limits[:, j] = profile.limit(cut, -1), profile.limit(cut, 1)
+        profiled = np.flatnonzero(np.isnan(limits[0]))
+        others = rivals(likelihood, top, cut**2 / 2) if len(profiled) else []
+        for j in range(len(parameters)) if others else profiled:
+            limits[:, j] = _profile_limits(likelihood, [top, *others], parameters.matrix[j], cut)
             bar.update()
     return parameters.from_linear(limits).T
 
 
-def restricted_top(estimates: Estimates, blocks: Blocks) -> tuple[ProfileLikelihood, Point]:
-    """Return the restricted likelihood and its maximum, climbing to it if REML was skipped."""
-    likelihood = ProfileLikelihood(estimates.problem(blocks), restricted=True)
-    run = climb(likelihood, estimates.uncertainty.theta, Newton(estimates.noise.bounded, tol=1e-5))
-    if run is None:
-        raise FitError("The restricted likelihood is not finite at the fit. Fit the model again.")
-    return likelihood, run.point
+def _profile_limits(
+    likelihood: ProfileLikelihood, maxima: Sequence[Point], row: Array, cut: float
+) -> tuple[float, float]:
+    """Span the stretches around each maximum that lie within `cut` of the first."""
+    ends = [
+        Profile(likelihood, point, row).limit(
+            np.sqrt(cut**2 - 2 * (maxima[0].value - point.value)), side
+        )
+        for point in maxima
+        for side in (-1, 1)
+    ]
+    return min(ends), max(ends)
 
 
 def _chi_square_limits(estimates: Estimates, level: float) -> Array:

@@ -124,6 +124,12 @@ def _who_is_off(estimates: Estimates, block: Block, their_coef: Array, sd: Array
         float(np.square(exact_residuals(optimum.centring, coef, block)[0] / scale).sum())
         for coef in (optimum.coef, their_coef)
     )
+    ratio = np.abs(block.y / sd).max()
+    if ratio * EPS > _TOLERANCE / 10 and abs(theirs - ours) < _TOLERANCE * ours:
+        return (
+            f"Rounding explains it: the response is up to {ratio:.0e} times its noise, which "
+            "leaves the residuals few digits. Subtract a constant from it to check."
+        )
     sums = f"its residual sum of squares is {theirs:.10g}, against probreg's {ours:.10g}"
     R = np.linalg.qr(optimum.centring.plain_columns(block.X).T / scale[:, None], mode="r")
     if theirs > ours * (1 + 1e-12):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.arrays import EPS, Array, cholesky, solve_definite
+from probreg.arrays import EPS, MAX_INFLATION, Array, cholesky, solve_definite
 from probreg.solvers.objective import Objective, Point
 from probreg.solvers.problem import Problem
 
@@ -81,14 +81,14 @@ def climb(
             return Run(Outcome.COLLAPSED, point, path)
         newton = solve_free(point, point.observed, bounded)
         if newton is not None:
+            if any(_leads_to(point, newton, maximum) for maximum in known):
+                return Run(Outcome.JOINED, point, path)
             before, decrement = decrement, float(point.score @ newton)
             settled = decrement < near or before <= decrement < _NOISY_DECREMENT
             still = max(_SETTLED_REACH, rule.tol)
             if settled and _reach(objective, point, newton, still) < still:
                 verified = _is_determined(point, bounded, point.observed, point.expected)
                 return Run(Outcome.CONVERGED if verified else Outcome.STALLED, point, path)
-            if any(_leads_to(point, newton, maximum) for maximum in known):
-                return Run(Outcome.JOINED, point, path)
         if len(path) > rule.max_steps:
             return Run(Outcome.OUT_OF_STEPS, point, path)
         following = _advance(objective, point, rule.step(point, previous, newton))
@@ -154,9 +154,13 @@ def _advance(objective: Objective, point: Point, step: Array | None) -> Point | 
     target = point.params + step
     if objective.problem.noise.bounded:
         target = _within_bounds(point.params, step)
+    # A triangle that came from a Gram matrix adds rounding of its own to the sum of squares.
+    least = point.value - _slack(point) - 4 * EPS * MAX_INFLATION * objective.problem.blocks.n
     for _ in range(_HALVINGS):
+        if np.array_equal(target, point.params):
+            break
         trial = objective.at(target)
-        if trial is not None and trial.value >= point.value - _slack(point):
+        if trial is not None and trial.value >= least:
             return trial
         target = (point.params + target) / 2
     return None

@@ -19,6 +19,9 @@ from probreg.variance.base import Features
 _WIDE_SPAN = 15.0
 """A failed climb whose log variances span this much was on its way to a collapse."""
 
+_LEVEL = 0.01
+"""Climbs that end this near in height are on one plateau, where the first has strayed least."""
+
 
 def is_collapsing(point: Point) -> bool:
     return point.highest - point.lowest > _WIDE_SPAN
@@ -30,11 +33,13 @@ def no_maximum(search: Search[Any], what: str, alternative: str = "") -> FitErro
     remedy = f"{problem.noise.remedy}{alternative}."
     if not search.runs:
         return FitError(f"The {what} is not finite at any starting point. {remedy}")
-    point = max((run.point for run in search.runs), key=lambda point: point.highest - point.lowest)
+    highest = max(run.point.value for run in search.runs)
+    point = next(run.point for run in search.runs if run.point.value >= highest - _LEVEL)
     if is_collapsing(point) or point.lowest < problem.log_floor:
         return FitError(
             f"The {what} has no maximum: the noise sd of {_collapsing(problem, point)} collapses "
-            f"to zero, as the mean can pass through them exactly. {remedy}"
+            f"to zero, as the mean can pass through them exactly, or to within 2e-9 of the other "
+            f"rows' noise. {remedy}"
         )
     if len(point.params) > len(point.theta) or cholesky(point.metric) is None:
         return FitError(f"The {what} has no maximum: the data do not fix the noise. {remedy}")

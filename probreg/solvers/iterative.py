@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from probreg.arrays import EPS, Array, solve_definite
+from probreg.arrays import EPS, Array
 from probreg.data.blocks import Blocks
 from probreg.data.design import Design
 from probreg.errors import FitError
-from probreg.solvers.climb import Outcome, Rule, Run, free_in
+from probreg.solvers.climb import Outcome, Rule, Run, climb, free_in
 from probreg.solvers.descent import Ascent, GradientDescent
 from probreg.solvers.failure import is_collapsing, no_maximum
 from probreg.solvers.joint import JointLikelihood
 from probreg.solvers.least_squares import least_squares
-from probreg.solvers.likelihood import ProfileLikelihood, gradient_at
+from probreg.solvers.likelihood import ProfileLikelihood, most_influence
 from probreg.solvers.newton import Newton
 from probreg.solvers.objective import Point
 from probreg.solvers.optimum import Optimum, covariance_of
@@ -28,6 +29,7 @@ from probreg.solvers.shortcuts import restricted_start
 from probreg.variance.base import MeanNoise, Noise
 
 _NEGLIGIBLE_CORRECTION = 0.001
+_BRIEF = 15
 _MILD = 10.0
 """Columns no more collinear than this are not worth making orthonormal."""
 
@@ -120,18 +122,36 @@ def _fit_by_ml(problem: Problem, starts: Sequence[Array], rule: Rule) -> Iterati
 
 
 def _fit_jointly(problem: Problem, variance: float, rule: Rule) -> IterativeFit:
-    noise = problem.noise
+    noise, n = problem.noise, problem.blocks.n
     assert isinstance(noise, MeanNoise)
-    found = search(JointLikelihood, problem, JointLikelihood.starts, rule)
-    run = _chosen(found, rule, "likelihood")
-    noise.check_means(*found.objective.mean_range(run.point.delta))
-    flat = -0.5 * problem.blocks.n * (np.log(2 * np.pi * variance) + 1)
+    total, negatives = problem.blocks.reduce(lambda b: np.array([b.y.sum(), (b.y < 0).sum()]), add)
+    make = partial(JointLikelihood, sign=np.copysign(1, total))
+    found = search(make, problem, JointLikelihood.starts, rule)
+    best = _best(found, rule)
+    height = best.point.value if best else -np.inf
+    if 0 < negatives < n:
+        _check_other_signs(problem, height)
+    flat = -0.5 * n * (np.log(2 * np.pi * variance) + 1)
     nested = noise.constant(variance) is not None
-    if nested and run.outcome is Outcome.CONVERGED and run.point.value < flat - 1e-9 * abs(flat):
-        raise no_maximum(found, "likelihood")  # a foothill, below constant variance itself
+    is_foothill = nested and bool(found.maxima) and height < flat - 1e-9 * abs(flat)
+    if best is None or is_foothill:
+        noise.check_means(*found.objective.mean_range(np.zeros_like(problem.frame.origin)))
+        raise no_maximum(found, "likelihood")
+    run = _chosen(found, rule, "likelihood")
     optimum = _optimum(found, run, rule)
     held = problem.around(optimum.centred)
     return IterativeFit(optimum, held, restricted_maximum(held, [run.point.theta]))
+
+
+def _check_other_signs(problem: Problem, height: float) -> None:
+    """Raise if means of both signs reach a higher likelihood than `height`."""
+    assert isinstance(problem.noise, MeanNoise)
+    free = JointLikelihood(problem)
+    for start in free.starts():
+        lowest, highest = free.mean_range(start[: len(problem.frame.origin)])
+        run = climb(free, start, Newton(False, _BRIEF)) if lowest < 0 < highest else None
+        if run and run.point.value > height:
+            problem.noise.check_means(*free.mean_range(run.point.delta))
 
 
 def _best(found: Search[Any], rule: Rule) -> Run | None:
@@ -155,11 +175,7 @@ def _correction_is_negligible(problem: Problem, point: Point) -> bool:
     allowed = _NEGLIGIBLE_CORRECTION / (2 + len(point.delta) / 4)
     if 2 * len(point.theta) / problem.blocks.n >= allowed:  # the average row already has
         return False
-    W, theta = solve_definite(point.metric, np.eye(len(point.theta))), point.theta
-    assert W is not None
-    return bool(
-        problem.passes.reduce(lambda w: gradient_at(theta, w).quadratic(W).max(), max) < allowed
-    )
+    return most_influence(problem, point.theta, point.metric) < allowed
 
 
 def _optimum(found: Search[Any], run: Run, rule: Rule) -> Optimum:

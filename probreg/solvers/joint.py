@@ -6,6 +6,7 @@ the gradient of ``l_i`` and ``u_i`` that of ``mean_i / sd_i`` at a fixed sd.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import add
@@ -32,10 +33,12 @@ class JointLikelihood:
     """A function of ``(delta, theta)``, evaluated in one pass."""
 
     problem: Problem
+    sign: float = 0.0
+    """1 or -1 keeps every mean on that side of zero."""
 
     def at(self, params: Array) -> Point | None:
-        p = len(self.problem.frame.origin)
-        sums, lowest, highest = self.problem.passes.reduce(partial(_sums, params, p), _merge)
+        p, passes = len(self.problem.frame.origin), self.problem.passes
+        sums, lowest, highest = passes.reduce(partial(_sums, params, p, self.sign), _merge)
         deviance, score, observed, expected, gram = sums
         value = -0.5 * float(self.problem.blocks.n * LOG_2PI + deviance)
         R = cholesky(gram)
@@ -77,17 +80,33 @@ class JointLikelihood:
 
     def _start(self, power: float, theta: Array, smallest: float, typical: float) -> Array:
         def weigh(work: WorkBlock) -> Array:
-            return triangle(
-                work.A * (np.maximum(np.abs(work.block.y), smallest) / typical) ** -power
-            )
+            return work.A * (np.maximum(np.abs(work.block.y), smallest) / typical) ** -power
 
-        R = self.problem.passes.reduce(weigh, merge_triangles)
-        params, p = np.append(invert(R[:-1, :-1]) @ R[:-1, -1], theta), len(R) - 1
+        delta = self._on_one_side(self._least_squares(weigh), typical)
+        params, p = np.append(delta, theta), len(delta)
         chi2 = self.problem.passes.reduce(
             lambda work: np.square(_row_terms(params, p, work)[1]).sum(), add
         )
         params[p] += np.log(chi2 / self.problem.blocks.n)
         return params
+
+    def _on_one_side(self, delta: Array, typical: float) -> Array:
+        """Move towards a level mean, until those of the wrong sign are reflected through zero."""
+        if min(self.sign * end for end in self.mean_range(delta)) >= 0:
+            return delta
+        level = self._least_squares(lambda w: np.vstack([w.A[:-1], self.sign * typical - w.mean]))
+
+        def share(work: WorkBlock) -> float:
+            now, then = self.sign * (work.mean + np.array([delta, level]) @ work.A[:-1])
+            return float((2 * now / (now - then)).max(initial=0, where=now < 0))
+
+        most = min(self.problem.passes.reduce(share, max), 1)
+        return np.asarray(delta + most * (level - delta))
+
+    def _least_squares(self, columns: Callable[[WorkBlock], Array]) -> Array:
+        """Regress the last of the columns on the others."""
+        R = self.problem.passes.reduce(lambda work: triangle(columns(work)), merge_triangles)
+        return np.asarray(invert(R[:-1, :-1]) @ R[:-1, -1])
 
 
 def _smallest_response(work: WorkBlock) -> float:
@@ -107,7 +126,9 @@ def _row_terms(params: Array, p: int, work: WorkBlock) -> tuple[Array, Array, Ar
     return log_v, (work.A[-1] - change) * np.exp(-0.5 * log_v), D, by_mean
 
 
-def _sums(params: Array, p: int, work: WorkBlock) -> tuple[tuple[Array, ...], float, float]:
+def _sums(
+    params: Array, p: int, sign: float, work: WorkBlock
+) -> tuple[tuple[Array, ...], float, float]:
     log_v, e, D, by_mean = _row_terms(params, p, work)
     Q, half_excess = work.A[:-1], 0.5 * (e * e - 1)
     U = Q * np.exp(-0.5 * log_v)
@@ -119,7 +140,9 @@ def _sums(params: Array, p: int, work: WorkBlock) -> tuple[tuple[Array, ...], fl
     cross[:, p:] -= mixed
     observed[:p] += cross
     observed[:, :p] += cross.T
-    return (log_v.sum() + e @ e, score, observed, expected, gram), log_v.min(), log_v.max()
+    crosses = (sign * (work.mean + params[:p] @ Q) < 0).any()
+    deviance = np.where(crosses, np.inf, log_v.sum() + e @ e)
+    return (deviance, score, observed, expected, gram), log_v.min(), log_v.max()
 
 
 def _merge(

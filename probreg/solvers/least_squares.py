@@ -13,6 +13,7 @@ from probreg.arrays import EPS, Array, merge_triangles, squares, triangle
 from probreg.data.blocks import Block, Blocks
 from probreg.data.centring import Centring, check_magnitudes, checked_inverse
 from probreg.data.design import Design
+from probreg.errors import DataError
 from probreg.solvers import doubled
 
 Weigher: TypeAlias = Callable[[Block], "Array | None"]
@@ -66,7 +67,16 @@ def least_squares(design: Design, blocks: Blocks, weigh: Weigher = unweighted) -
         [size / blocks.n**0.5 for size in sizes], design.mean.labels + design.response.names
     )
     remedy = ", or start the terms with 0 +" if design.formula else ", or pass intercept=False"
-    root = checked_inverse(R, centring, design.mean.labels, remedy)
+    try:
+        root = checked_inverse(R, centring, design.mean.labels, remedy)
+    except DataError:
+        if weigh is unweighted:
+            raise
+        least_squares(design, blocks)  # raises if the columns themselves are at fault
+        raise DataError(
+            f"Column {design.noise.columns[0]!r} makes a few rows outweigh the rest so far that "
+            "the coefficients cannot be told apart. Check its largest and smallest values."
+        ) from None
     centred = root @ full[:-1, -1]
     centred[0] += level
     coef, rss = centring.to_user(centred), float(full[-1, -1] ** 2)

@@ -87,6 +87,14 @@ def gradient_at(theta: Array, work: WorkBlock) -> Vectors:
     return work.noise.gradient(work.features, work.noise.log_variance(theta, work.features))
 
 
+def most_influence(problem: Problem, theta: Array, metric: Array) -> float:
+    """Return the most say that a row has in the noise: ``2 / m`` in a group of ``m`` rows."""
+    W = solve_definite(metric, np.eye(len(theta)))
+    if W is None:
+        return np.inf
+    return float(problem.passes.reduce(lambda w: gradient_at(theta, w).quadratic(W).max(), max))
+
+
 def _weigh(theta: Array, work: WorkBlock) -> _Weighed:
     log_v, A = work.noise.log_variance(theta, work.features), work.A
     R = triangle(np.multiply(A, np.exp(-0.5 * log_v), out=None if work.keep else A))

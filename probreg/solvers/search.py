@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 from probreg.arrays import Array, cholesky, invert
 from probreg.solvers.climb import Outcome, Rule, Run, climb
-from probreg.solvers.objective import Objective
+from probreg.solvers.likelihood import most_influence
+from probreg.solvers.objective import Objective, Point
 from probreg.solvers.problem import Problem
 from probreg.solvers.shortcuts import refined_start
 
@@ -18,6 +19,7 @@ _UNCOUPLED = 0.01
 _ROUGH = 0.01
 """Near enough to a sample's maximum, in standard errors."""
 
+_ENOUGH_ROWS = 20
 _SAMPLE_ROWS = 600
 _SAMPLE_ROWS_EACH = 40
 """The starts are tried on a sample of 600 rows, plus this many for each parameter."""
@@ -102,6 +104,15 @@ def _by_sample(
     found = found.extended([refined_start(problem, lead) for lead in leads], rule)
     if found.is_settled:
         return found, True
+    if trial.maxima and _rests_on_few_rows(sample.problem, trial.maxima[0].point):
+        return found, False
     trial = trial.extended(others, rough)
     found = found.extended([run.point.params for run in trial.maxima[len(leads) :]], rule)
     return found, bool(trial.maxima and found.maxima)
+
+
+def _rests_on_few_rows(sample: Problem, point: Point) -> bool:
+    """Whether part of the noise has too few rows in the sample to show its maxima."""
+    p = len(point.params) - len(point.theta)
+    held = sample.around(sample.frame.centred(point.delta)) if p else sample
+    return most_influence(held, point.theta, point.metric[p:, p:]) > 2 / _ENOUGH_ROWS

@@ -151,5 +151,10 @@ class MeanNoise(Noise):
         """Raise if the model makes no sense for fitted means in this range."""
 
 
+def dominant(share: Array | float) -> Array:
+    """How far to lower the log variance of this share of the rows for them to decide the mean."""
+    return np.asarray(8 - np.log(share))
+
+
 def ones(n: int) -> Dense:
     return Dense(np.ones((1, n)))

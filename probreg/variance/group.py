@@ -11,7 +11,15 @@ from probreg.arrays import Array
 from probreg.data.blocks import Blocks
 from probreg.data.encoders import Encoder, GroupEncoder
 from probreg.errors import listing
-from probreg.variance.base import MAX_STARTS, Features, Noise, Survey, VarianceModel, check_column
+from probreg.variance.base import (
+    MAX_STARTS,
+    Features,
+    Noise,
+    Survey,
+    VarianceModel,
+    check_column,
+    dominant,
+)
 from probreg.variance.parameters import Parameter, Parameters
 from probreg.variance.vectors import indicators
 
@@ -75,9 +83,10 @@ class _ByGroup(Noise):
         return np.full(self.size, np.log(variance))
 
     def starts(self, variance: float) -> list[Array]:
-        """Constant variance; then each group trusted more, the smallest groups first."""
-        flat, trusted = self.constant(variance), np.argsort(self.counts, kind="stable")
-        return [flat, *(flat - 4 * (np.arange(self.size) == j) for j in trusted[:MAX_STARTS])]
+        """Constant variance; then each of the smallest groups trusted more, and trusted fully."""
+        flat, depths = self.constant(variance), dominant(self.counts / self.counts.sum())
+        each = np.arange(self.size) == np.argsort(self.counts, kind="stable")[:MAX_STARTS, None]
+        return [flat, *(flat - 4 * each), *(flat - depths * each)]
 
     def name_rows(self, Z: Array) -> str:
         levels = [self.levels[j] for j in np.unique(_groups(Z))]

@@ -14,7 +14,7 @@ from probreg.data.encoders import Encoder
 from probreg.data.formula import parse
 from probreg.data.terms import TermEncoder
 from probreg.errors import DataError
-from probreg.variance.base import MAX_STARTS, Features, Noise, Survey, VarianceModel
+from probreg.variance.base import MAX_STARTS, Features, Noise, Survey, VarianceModel, dominant
 from probreg.variance.parameters import Parameter, Parameters
 from probreg.variance.vectors import Dense
 
@@ -118,15 +118,32 @@ class _LogLinear(Noise):
         return self.level * np.log(variance) if self.spans_constant else None
 
     def starts(self, variance: float) -> list[Array]:
-        """Constant variance; then 2 up and down per sd of each column, but at most 6 on a row."""
-        flat = self.level * np.log(variance)
+        """Constant variance; then each column tilted either way; then each level trusted fully."""
         columns = self.centring.uncentred(self.R)[:, self.centring.intercept :]
         means = self.level @ columns
         centred = columns - np.outer(self.level, means)
-        sds, reach = np.sqrt(squares(centred)), np.abs(self.extremes - means).max(axis=0)
-        tilts = [
-            c * min(2 / sd, 6 / r) for c, sd, r in zip(centred.T, sds, reach, strict=True) if r
-        ]
-        if len(tilts) > 1:  # the one that singles out a categorical's first level
-            tilts.insert(0, np.sum(tilts, axis=0) / np.sqrt(len(tilts)))
-        return [flat, *(flat + sign * tilt for tilt in tilts for sign in (1, -1))][:MAX_STARTS]
+        below, above = np.abs(self.extremes - means)
+        moves = [0, *_tilts(centred, np.maximum(below, above)), *_levels(centred, below, above)]
+        return [self.level * np.log(variance) + move for move in moves]
+
+
+def _tilts(centred: Array, reach: Array) -> list[Array]:
+    """Move the log variance by 2 per sd of a column, but by at most 6 on a row."""
+    sds = np.sqrt(squares(centred))
+    tilts = [c * min(2 / sd, 6 / r) for c, sd, r in zip(centred.T, sds, reach, strict=True) if r]
+    if len(tilts) > 1:  # the one that singles out a categorical's first level
+        tilts.insert(0, np.sum(tilts, axis=0) / np.sqrt(len(tilts)))
+    return [sign * tilt for tilt in tilts for sign in (1, -1)][:MAX_STARTS]
+
+
+def _levels(centred: Array, below: Array, above: Array) -> list[Array]:
+    """Trust the rows that each dummy marks, rarest first, and the rows that none does."""
+    # Only a column of two values has as large a variance as its extremes allow.
+    is_dummy = np.isclose(squares(centred), below * above, atol=0) & (below * above > 0)
+    if not is_dummy.any():
+        return []
+    dummies = centred[:, is_dummy] / (below + above)[is_dummy]
+    shares = below[is_dummy] / (below + above)[is_dummy]
+    rest = 1 - shares.sum()  # with several categoricals this is no share, and can be below zero
+    unmarked = dummies.sum(axis=1) * dominant(rest if rest > 0 else shares.min())
+    return [unmarked, *(-dummies * dominant(shares)).T[np.argsort(shares)[:MAX_STARTS]]]

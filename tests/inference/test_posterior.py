@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import probreg as pr
 from probreg.inference import samplers
 from probreg.inference.densities import Joint, Marginal
 from probreg.inference.posterior import draw_posterior
 from tests import oracle
-from tests.examples import OF_MEAN, PROFILED, fit, groups, simulated
+from tests.examples import OF_MEAN, PROFILED, fit, groups, precise_few, simulated
 
 
 @pytest.fixture(params=["independence", "hamiltonian"])
@@ -96,6 +96,22 @@ def test_power_of_mean_against_quadrature():
         ((data["y"].to_numpy() / means - 1) ** 2).sum(axis=1)
     )
     assert_follows(draws_of(result)[0][0], by_quadrature(grid, log_density))
+
+
+@pytest.mark.parametrize("sd", [0.01, 0.02])
+def test_two_modes_against_quadrature(sd):
+    data, log_b = precise_few(100, 0, 0.5, sd), np.linspace(-8, 2, 500)
+    heights = oracle.two_group_heights(data, np.linspace(-0.5, 0.5, 101), log_b, True)
+    cdf = by_quadrature(log_b, special.logsumexp(heights, axis=1))
+    drawn = np.log(draws_of(fit("group", data, "y ~ x"))[1][1])
+    assert_follows(drawn, cdf)
+    assert (drawn > -2).mean() == pytest.approx(1 - cdf(-2), rel=0.4)
+
+
+def test_chains_that_may_not_cross_between_modes_say_so(monkeypatch):
+    monkeypatch.setattr(samplers, "_LEAST_EFFICIENCY", 2)
+    with pytest.warns(pr.ProbregWarning, match="more than one mode"):
+        draws_of(fit("group", precise_few(100, 0, 0.5, 0.02), "y ~ x"))
 
 
 @pytest.mark.parametrize("kind", PROFILED + OF_MEAN)

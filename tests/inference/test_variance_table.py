@@ -5,7 +5,7 @@ from scipy import optimize, stats
 
 from probreg.inference import variance_table
 from tests import oracle
-from tests.examples import PROFILED, fit, simulated
+from tests.examples import PROFILED, fit, precise_few, simulated
 
 
 @pytest.mark.parametrize("method", ["ml", "reml"])
@@ -51,6 +51,15 @@ def test_wald_limits_in_large_data_are_all_but_the_profiles(kind, monkeypatch):
     full = fit(kind, data).variance_table()
     gaps = (quick - full)[["lower", "upper"]].abs().max(axis=1) / (full["upper"] - full["lower"])
     assert gaps.max() < 0.02
+
+
+def test_limits_span_a_second_maximum_within_the_cut_off():
+    data, log_b = precise_few(100, 0, 0.5, 0.02), np.linspace(-6, 1, 701)
+    profile = oracle.two_group_heights(data, np.linspace(-0.3, 0.3, 121), log_b, True).max(axis=1)
+    inside = np.flatnonzero(2 * (profile.max() - profile) < stats.t.ppf(0.975, 98) ** 2)
+    assert np.diff(inside).max() > 1
+    limits = fit("group", data, "y ~ x").variance_table().loc["sigma[b]", ["lower", "upper"]]
+    assert_allclose(np.log(limits), log_b[inside[[0, -1]]], atol=0.011)
 
 
 def test_the_summary_says_when_an_ml_estimate_is_outside_its_interval():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import probreg as pr
-from tests.examples import each_variance_and_method, fan, fit
+from tests.examples import each_variance_and_method, fan, fit, simulated
 
 
 @each_variance_and_method
@@ -37,3 +37,10 @@ def test_says_when_statsmodels_is_the_one_that_is_off(formula):
     check = pr.GaussianLinearModel(formula).fit(data).check_statsmodels()
     assert not check.agrees
     assert "statsmodels is the one that is off" in " ".join(str(check).split())
+
+
+@pytest.mark.parametrize("kind", ["constant", "weighted", "loglinear"])
+def test_rounding_of_a_huge_response_is_blamed_on_neither(kind):
+    check = fit(kind, simulated().eval("y = y + 1e11")).check_statsmodels()
+    assert not check.agrees
+    assert "Rounding explains it" in " ".join(str(check).split())

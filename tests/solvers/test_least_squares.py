@@ -81,3 +81,12 @@ def test_very_small_noise_is_still_noise():
 def test_an_exact_fit_leaves_no_noise_to_model():
     with pytest.raises(pr.FitError, match="Constant"):
         fit("power", simulated().eval("y = 1 + x"))
+
+
+def test_an_overwhelming_weight_is_blamed_and_not_the_columns():
+    data = simulated()
+    data.loc[3, "w"] = 1e32
+    with pytest.raises(pr.DataError, match="'w' makes a few rows outweigh"):
+        fit("weighted", data)
+    with pytest.raises(pr.DataError, match="linearly dependent"):
+        fit("weighted", data, "y ~ x + I(2 * x)")

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 
 import probreg as pr
-from tests.examples import PROFILED, fan, fit, groups, simulated, solo
+from tests import oracle
+from tests.examples import PROFILED, fan, fit, groups, precise_few, simulated, solo
 
 
 @pytest.mark.parametrize("variance", [pr.ByGroup("g"), "~ g"])
@@ -24,6 +26,21 @@ def test_the_higher_of_two_maxima(variance, n, solver):
     result = pr.GaussianLinearModel("y ~ 1", variance).fit(data, solver=solver)
     assert result.loglik >= heights.max()
     assert result.coef["Intercept"] == pytest.approx(means[heights.argmax()], abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("variance", [pr.ByGroup("g"), "~ g", "~ C(g, levels=['b', 'a'])"])
+@pytest.mark.parametrize(
+    "case",
+    [(100, 0, 0.5, 0.01), (1000, 2, 0.1, 1e-3), (2000, 4, 0.1, 1e-4), (20_000, 1, 0.03, 1e-3)],
+)
+def test_a_few_precise_rows_can_hold_the_highest_maximum(case, variance, method, solver):
+    data, restricted = precise_few(*case), method == "reml"
+    grid = np.linspace(-0.3, 0.3, 121), np.linspace(-10, 0, 101)
+    highest = oracle.two_group_heights(data, *grid, restricted).max()
+    result = pr.GaussianLinearModel("y ~ x", variance, method=method).fit(data, solver=solver)
+    assert 0 <= (result.restricted_loglik if restricted else result.loglik) - highest < 0.2
 
 
 @pytest.mark.parametrize("solver", ["newton", "gd"])
@@ -90,6 +107,34 @@ def test_means_that_reach_zero(sd_power):
         pr.GaussianLinearModel("y ~ x", pr.PowerOfMean(sd_power=sd_power)).fit(
             fan().eval("y = y - 12")
         )
+
+
+@pytest.mark.parametrize("sd_power", [None, 1])
+def test_means_are_not_forced_to_one_side_of_zero(sd_power):
+    x = np.linspace(-1, 20, 200)
+    y = x * np.random.default_rng(0).normal(1, 0.1, 200)
+    with pytest.raises(pr.FitError, match="means reach zero"):
+        pr.GaussianLinearModel("y ~ x", pr.PowerOfMean(sd_power=sd_power)).fit({"x": x, "y": y})
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+@pytest.mark.parametrize(
+    ("n", "seed", "intercept", "sigma", "power"), [(3000, 2, 0.01, 0.3, 1), (100, 3, 0.2, 1, 0.5)]
+)
+def test_positive_means_are_found_where_the_starts_cross_zero(
+    n, seed, intercept, sigma, power, solver
+):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1.2, n)
+    y = intercept + 2 * x + sigma * (intercept + 2 * x) ** power * rng.normal(size=n)
+
+    def loss(p):
+        mean = p[0] + p[1] * x
+        return -stats.norm.logpdf(y, mean, p[2] * np.abs(mean) ** p[3]).sum()
+
+    from_truth = optimize.minimize(loss, [intercept, 2, sigma, power], method="Nelder-Mead")
+    result = pr.GaussianLinearModel("y ~ x", pr.PowerOfMean()).fit({"x": x, "y": y}, solver=solver)
+    assert result.loglik == pytest.approx(-from_truth.fun, abs=1e-4)
 
 
 def test_negative_means_mirror_positive_ones():
