@@ -62,13 +62,13 @@ class Data:
 
 def probreg(data: Data) -> np.ndarray:
     fit = data.fit()
-    return np.array([fit.coef, fit.se])[0]
+    return np.array([fit.coef.to_numpy(), fit.se.to_numpy()])[0]
 
 
 def probreg_formula(data: Data) -> np.ndarray:
     formula = "y ~ " + " + ".join(data.frame.columns[:-1])
     fit = pr.GaussianLinearModel(formula, data.variance).fit(data.frame)
-    return np.array([fit.coef, fit.se])[0]
+    return np.array([fit.coef.to_numpy(), fit.se.to_numpy()])[0]
 
 
 def one_gram(data: Data) -> None:

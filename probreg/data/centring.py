@@ -40,8 +40,7 @@ class Centring:
         A = np.empty((self.size + spare, len(X)))
         A[: self.intercept] = 1
         centred = A[self.intercept : self.size]
-        # Memory is read faster in order, so a block of rows is fetched before it is transposed.
-        centred[...] = (X.copy() if X.flags.c_contiguous else X).T
+        centred[...] = X.T
         if self.intercept:
             centred -= self.shift[:, None]
         return A

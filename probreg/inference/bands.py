@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -28,14 +29,26 @@ class Bands:
 
 def bands(estimates: Estimates, X: Array, Z: Array | None, replicates: Array | int = 1) -> Bands:
     """Predict. The noise is NaN in a row whose `Z` is, and in all if `Z` is None."""
-    n, size = len(X), block_size(X.shape[1])
+    n = len(X)
     replicates, result = np.broadcast_to(replicates, n), np.full((len(fields(Bands)), n), np.nan)
     with np.errstate(all="ignore"):
-        for start in range(0, n, size):
-            rows = slice(start, start + size)
+        for rows in _slices(X):
             inputs = None if Z is None else Z[rows]
             _fill(result[:, rows], estimates, X[rows], inputs, replicates[rows])
     return Bands(*result)
+
+
+def bands_by_block(
+    estimates: Estimates, X: Array, Z: Array | None
+) -> Iterator[tuple[slice, Bands]]:
+    """As `bands`, for a caller that can use each block of rows while it is in the cache."""
+    for rows in _slices(X):
+        yield rows, bands(estimates, X[rows], None if Z is None else Z[rows])
+
+
+def _slices(X: Array) -> Iterator[slice]:
+    size = block_size(X.shape[1])
+    return (slice(start, start + size) for start in range(0, len(X), size))
 
 
 def half_width(estimates: Estimates, probability: float, se: Array, df: Array) -> Array:

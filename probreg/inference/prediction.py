@@ -19,7 +19,7 @@ from probreg.data.rows import Rows, needed
 from probreg.data.table import Table
 from probreg.errors import DataError, warn
 from probreg.inference import student
-from probreg.inference.bands import Bands, bands, half_width
+from probreg.inference.bands import Bands, bands, bands_by_block, half_width
 from probreg.inference.estimates import Estimates
 
 SCORES = ("log_score", "crps", "rmse", "coverage")
@@ -37,14 +37,22 @@ def predict(
     if is_dask_frame(new):
         return cast("pd.DataFrame", _predict_lazily(estimates, new, columns, level, noise))
     table = estimates.design.table(new, columns)
-    found, upper = new_bands(estimates, table, noise), (1 + level) / 2
+    (X, Z), names = _inputs(estimates, table, noise), _MEAN_COLUMNS + _NOISE_COLUMNS * noise
+    values = np.empty((len(names), len(table)))
+    for rows, found in bands_by_block(estimates, X, Z):
+        values[:, rows] = _with_limits(estimates, found, (1 + level) / 2, noise)
+    if Z is not None:
+        _warn_of_extrapolation(estimates, values[names.index("noise_sd")], Z, table.index)
+    return pd.DataFrame(values.T, table.index, names, copy=False)
+
+
+def _with_limits(estimates: Estimates, found: Bands, upper: float, noise: bool) -> list[Array]:
     half = half_width(estimates, upper, found.mean_se, found.mean_df)
     values = [found.mean, found.mean_se, found.mean - half, found.mean + half]
     if noise:
         half = half_width(estimates, upper, found.se, found.df)
         values += [found.noise_sd, found.mean - half, found.mean + half]
-    names = _MEAN_COLUMNS + _NOISE_COLUMNS * noise
-    return pd.DataFrame(dict(zip(names, values, strict=True)), index=table.index, copy=False)
+    return values
 
 
 def _predict_lazily(estimates: Estimates, new: Any, columns: Any, level: float, noise: bool) -> Any:
@@ -69,15 +77,19 @@ class _Predictor:
 
 
 def new_bands(estimates: Estimates, table: Table, noise: bool) -> Bands:
-    design = estimates.design
-    table.require(design.noise.columns * noise, _WITHOUT_NOISE)
-    with np.errstate(all="ignore"):
-        X = encode_with_holes(design.mean, table)
-        Z = _noise_inputs(design.noise, table) if noise else None
+    X, Z = _inputs(estimates, table, noise)
     found = bands(estimates, X, Z)
     if Z is not None:
         _warn_of_extrapolation(estimates, found.noise_sd, Z, table.index)
     return found
+
+
+def _inputs(estimates: Estimates, table: Table, noise: bool) -> tuple[Array, Array | None]:
+    design = estimates.design
+    table.require(design.noise.columns * noise, _WITHOUT_NOISE)
+    with np.errstate(all="ignore"):
+        X = encode_with_holes(design.mean, table)
+        return X, _noise_inputs(design.noise, table) if noise else None
 
 
 def _noise_inputs(encoder: Encoder, table: Table) -> Array:
