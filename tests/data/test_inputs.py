@@ -212,7 +212,7 @@ def test_dropping_uses_one_mask_over_the_columns_used():
 
 def test_a_masked_value_is_missing():
     with pytest.raises(pr.DataError, match="missing value"):
-        pr.GaussianLinearModel().fit(np.ma.masked_equal(fan()["x"], 3), fan()["y"])
+        pr.GaussianLinearModel().fit(np.ma.masked_equal(fan()["x"].to_numpy(), 3), fan()["y"])
 
 
 def test_editing_small_data_after_fitting_changes_nothing():
