@@ -24,9 +24,12 @@ _GRAM_FROM = 2**12
 MAX_INFLATION = 1e5
 """A Gram matrix loses as many digits as the sum of its variance inflation factors has."""
 
-
 _CACHED_PRODUCT = 10**6
 """OpenBLAS multiplies twice as fast when the product of the three sizes is below this."""
+
+_UNTHREADED = 64
+"""Above this size SciPy's LAPACK starts threads of its own, which fight NumPy's for the cores
+and slow a fit up to five times. So larger matrices are worked through NumPy."""
 
 
 def inner(A: Array, B: Array) -> Array:
@@ -67,27 +70,43 @@ def triangle(A: Array) -> Array:
 def merge_triangles(first: Array, second: Array) -> Array:
     """Return the triangle of two blocks of rows together, from the triangle of each."""
     k = len(first)
+    if k > _UNTHREADED:
+        return triangle(np.hstack([first.T, second.T]))
     return np.asarray(lapack.dtpqrt(k, min(k, 16), first, second)[0])
 
 
 def cholesky(A: Array) -> Array | None:
     """Return upper triangular ``R`` with ``R'R = A``, or None unless `A` is positive definite."""
-    R, failed = lapack.dpotrf(A)
-    return None if failed else np.asarray(R)
+    if len(A) <= _UNTHREADED:
+        R, failed = lapack.dpotrf(A)
+        return None if failed else np.asarray(R)
+    try:
+        return np.linalg.cholesky(A, upper=True)
+    except np.linalg.LinAlgError:
+        return None
 
 
 def solve_definite(A: Array, b: Array) -> Array | None:
     """Return ``A^-1 b``, or None unless `A` is positive definite."""
     if not len(b):
         return b
+    if len(A) > _UNTHREADED:
+        R = cholesky(A)
+        return None if R is None else np.asarray((root := invert(R)) @ (root.T @ b))
     _, x, failed = lapack.dposv(A, b)
     return None if failed else np.asarray(x)
 
 
 def invert(R: Array) -> Array:
     """Invert an upper triangular matrix. A singular one gives NaN."""
-    inverse, failed = lapack.dtrtri(R)
-    return np.full_like(R, np.nan) if failed else np.asarray(inverse)
+    if len(R) <= _UNTHREADED:
+        inverse, failed = lapack.dtrtri(R)
+        return np.full_like(R, np.nan) if failed else np.asarray(inverse)
+    half, inverse = len(R) // 2, np.zeros_like(R)
+    top, bottom = invert(R[:half, :half]), invert(R[half:, half:])
+    inverse[:half, :half], inverse[half:, half:] = top, bottom
+    inverse[:half, half:] = -top @ R[:half, half:] @ bottom
+    return np.full_like(R, np.nan) if np.isnan(inverse).any() else inverse
 
 
 def squares(A: Array, axis: int = 0) -> Array:

@@ -19,7 +19,7 @@ from probreg.data.parts import add_each
 from probreg.solvers.problem import Problem, WorkBlock
 from probreg.variance.base import MeanNoise
 
-_CACHE_CELLS = 2**17
+_CACHE_CELLS = 2**15
 _BATCH_CELLS = 2**22
 _PRODUCTS_UP_TO = 32
 """Up to this many columns, all their products fit in memory and one multiplication does a batch."""

@@ -21,6 +21,7 @@ from probreg.solvers.joint import JointLikelihood
 from probreg.solvers.objective import Point
 from probreg.variance.base import MeanNoise
 
+_CACHE_CELLS = 2**14
 _NEGLIGIBLE_MODE = 8.0
 """A maximum this far below the top, in log-likelihood, holds next to none of the posterior."""
 
@@ -105,12 +106,19 @@ def by_row(
     estimates: Estimates, block: Block, draws: Draws, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return each row's log density and a replicate of it, for each draw: ``(draws, rows)``."""
-    noise = estimates.noise
-    mean = draws.centred @ estimates.optimum.centring.columns(block.X)
-    if isinstance(noise, MeanNoise):
-        log_v = noise.at_means(draws.theta, block.Z, mean)[0]
-    else:
-        log_v = noise.log_variance(draws.theta, noise.features(block.Z, None))
-    sd = np.exp(0.5 * log_v)
-    log_density = -0.5 * (LOG_2PI + log_v + np.square((block.y - mean) / sd))
-    return log_density, mean + sd * rng.standard_normal(mean.shape)
+    noise, columns = estimates.noise, estimates.optimum.centring.columns(block.X)
+    features = None if isinstance(noise, MeanNoise) else noise.features(block.Z, None)
+    replicates = rng.standard_normal((len(draws.theta), len(block)))
+    log_density, size = np.empty_like(replicates), max(_CACHE_CELLS // len(block), 1)
+    for start in range(0, len(replicates), size):
+        some = slice(start, start + size)
+        mean = draws.centred[some] @ columns
+        if isinstance(noise, MeanNoise):
+            log_v = noise.at_means(draws.theta[some], block.Z, mean)[0]
+        else:
+            assert features is not None
+            log_v = noise.log_variance(draws.theta[some], features)
+        sd = np.exp(0.5 * log_v)
+        log_density[some] = -0.5 * (LOG_2PI + log_v + np.square((block.y - mean) / sd))
+        replicates[some] = mean + sd * replicates[some]
+    return log_density, replicates
