@@ -1,9 +1,9 @@
 """Fit simulated Parquet data that the Dask workers cannot hold, and end one of them meanwhile.
 
     pip install ".[dask]"
-    python benchmarks/large.py [--partitions 100]
+    python benchmarks/large.py [--partitions 240]
 
-It starts its own cluster on loopback, and writes about 3 GB to a temporary folder. The check
+It starts its own cluster on loopback, and writes about 4 GB to a temporary folder. The check
 in memory needs three times that. The output is the table of docs/large-data.md.
 """
 
@@ -26,8 +26,8 @@ from tqdm import trange
 
 import probreg as pr
 
-WORKERS, WORKER_BYTES = 2, 500 * 10**6
-ROWS_EACH, PREDICTORS = 200_000, [f"x{j}" for j in range(19)]
+WORKERS, WORKER_BYTES = 2, 600 * 10**6
+ROWS_EACH, PREDICTORS = 100_000, [f"x{j}" for j in range(19)]
 FORMULA = "y ~ " + " + ".join(PREDICTORS)
 NOISES = {"Constant": pr.Constant(), "Log-linear, 3": pr.LogLinear("x0 + x1")}
 
@@ -76,12 +76,14 @@ def runs(cluster: LocalCluster, folder: Path, noise: str) -> Iterator[dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, default=100, help=f"of {ROWS_EACH:,} rows")
+    parser.add_argument("--partitions", type=int, default=240, help=f"of {ROWS_EACH:,} rows")
     partitions = parser.parse_args().partitions
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": WORKER_BYTES}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with tempfile.TemporaryDirectory() as folder:
         size = write(Path(folder), partitions)
-        cluster = LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options)
+        cluster = LocalCluster(
+            n_workers=WORKERS, threads_per_worker=1, memory_limit=WORKER_BYTES, **loopback
+        )
         with cluster, Client(cluster):
             rows = [row for noise in NOISES for row in runs(cluster, Path(folder), noise)]
     print(
