@@ -29,7 +29,8 @@ class GradientDescent:
     """Step along the gradient, without a Hessian.
 
     By default it preconditions and picks its own steps (Barzilai-Borwein), and reaches the
-    same optimum as the other solvers in any units, for every variance model.
+    same optimum as the other solvers in any units. The exception is `PowerOfMean` with a
+    free power, where they can end on different maxima.
 
     Parameters
     ----------
