@@ -19,6 +19,9 @@ _UNCOUPLED = 0.01
 _ROUGH = 0.01
 """Near enough to a sample's maximum, in standard errors."""
 
+_APART = 0.01
+"""Log-likelihoods that differ by more than this are not those of one maximum."""
+
 _ENOUGH_ROWS = 20
 _SAMPLE_ROWS = 600
 _SAMPLE_ROWS_EACH = 40
@@ -49,6 +52,12 @@ class Search(Generic[ObjectiveT]):
         b, moved = point.coupling, invert(point.root) @ point.delta
         uncoupled = b is not None and cholesky(_UNCOUPLED * point.metric - b.T @ b) is not None
         return uncoupled and bool(moved @ moved < _UNCOUPLED * problem.blocks.n)
+
+    @property
+    def is_rugged(self) -> bool:
+        """Whether the climbs met several maxima, or rose above the highest without finding one."""
+        heights = [run.point.value for run in self.maxima]
+        return bool(heights) and max(run.point.value for run in self.runs) > min(heights) + _APART
 
     def best(self, *outcomes: Outcome) -> Run | None:
         """Return the highest run among those that converged, or ended in one of these ways."""
@@ -85,9 +94,7 @@ def search(
             return found
     first, *others = starts(found.objective)
     found = found.extended([first], rule)
-    # A climb that fails takes a hundred passes, and on Dask each reads the source again.
-    is_costly = not (found.maxima or problem.blocks.in_memory)
-    return found if found.is_settled or is_costly else found.extended(others, rule)
+    return found if found.is_settled else found.extended(others, rule)
 
 
 def _by_sample(

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import probreg as pr
 from probreg.data.blocks import Blocks
+from probreg.solvers import search
+from probreg.variance.power import _Power
 from tests.examples import each_variance, fit, simulated
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -127,6 +129,15 @@ def test_the_rows_are_never_gathered(monkeypatch):
     assert 0 < max(sizes) < N / 10
     with pytest.raises(pr.FitError, match="rows in memory"):
         _ = result.residuals
+
+
+@pytest.mark.usefixtures("_in_turn")
+def test_other_starts_are_tried_when_the_sample_and_the_first_fail(monkeypatch):
+    data, starts = simulated(), _Power.starts
+    expected = fit("power", data)
+    monkeypatch.setattr(search, "_by_sample", lambda found, *_: (found, False))
+    monkeypatch.setattr(_Power, "starts", lambda *args: [np.array([0.0, 50]), *starts(*args)])
+    assert_same(fit("power", dd.from_pandas(data, npartitions=2)), expected)
 
 
 @pytest.mark.usefixtures("_on_cluster")

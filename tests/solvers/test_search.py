@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from statsmodels.datasets import committee, cpunish
 
 import probreg as pr
 from tests import oracle
@@ -117,6 +118,7 @@ def test_means_are_not_forced_to_one_side_of_zero(sd_power):
         pr.GaussianLinearModel("y ~ x", pr.PowerOfMean(sd_power=sd_power)).fit({"x": x, "y": y})
 
 
+@pytest.mark.filterwarnings("ignore:.*several peaks")  # the smaller set has a lower one too
 @pytest.mark.parametrize("solver", ["newton", "gd"])
 @pytest.mark.parametrize(
     ("n", "seed", "intercept", "sigma", "power"), [(3000, 2, 0.01, 0.3, 1), (100, 3, 0.2, 1, 0.5)]
@@ -135,6 +137,17 @@ def test_positive_means_are_found_where_the_starts_cross_zero(
     from_truth = optimize.minimize(loss, [intercept, 2, sigma, power], method="Nelder-Mead")
     result = pr.GaussianLinearModel("y ~ x", pr.PowerOfMean()).fit({"x": x, "y": y}, solver=solver)
     assert result.loglik == pytest.approx(-from_truth.fun, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "columns"), [(cpunish, 3), (committee, 3)], ids=["two maxima", "a higher ridge"]
+)
+def test_a_rugged_likelihood_warns(dataset, columns):
+    """On both, random starts find a higher maximum than the search does."""
+    data = dataset.load_pandas()
+    formula = f"{data.endog_name} ~ {' + '.join(data.exog_name[:columns])}"
+    with pytest.warns(pr.ProbregWarning, match="several peaks"):
+        pr.GaussianLinearModel(formula, pr.PowerOfMean()).fit(data.data)
 
 
 def test_negative_means_mirror_positive_ones():
