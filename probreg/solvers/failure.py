@@ -13,14 +13,11 @@ from probreg.data.faults import rows_where
 from probreg.errors import SHOWN, FitError, RowList
 from probreg.solvers.objective import Point
 from probreg.solvers.problem import Problem, WorkBlock
-from probreg.solvers.search import Search
+from probreg.solvers.search import SAME_HEIGHT, Search
 from probreg.variance.base import Features
 
 _WIDE_SPAN = 15.0
 """A failed climb whose log variances span this much was on its way to a collapse."""
-
-_LEVEL = 0.01
-"""Climbs that end this near in height are on one plateau, where the first has strayed least."""
 
 
 def is_collapsing(point: Point) -> bool:
@@ -34,7 +31,8 @@ def no_maximum(search: Search[Any], what: str, alternative: str = "") -> FitErro
     if not search.runs:
         return FitError(f"The {what} is not finite at any starting point. {remedy}")
     highest = max(run.point.value for run in search.runs)
-    point = next(run.point for run in search.runs if run.point.value >= highest - _LEVEL)
+    # Of the climbs on one plateau, the first has strayed least.
+    point = next(run.point for run in search.runs if run.point.value >= highest - SAME_HEIGHT)
     if is_collapsing(point) or point.lowest < problem.log_floor:
         return FitError(
             f"The {what} has no maximum: the noise sd of {_collapsing(problem, point)} collapses "

@@ -13,7 +13,7 @@ import numpy as np
 from probreg.arrays import EPS, Array
 from probreg.data.blocks import Blocks
 from probreg.data.design import Design
-from probreg.errors import FitError, warn
+from probreg.errors import FitError
 from probreg.solvers.climb import Outcome, Rule, Run, climb, free_in
 from probreg.solvers.descent import Ascent, GradientDescent
 from probreg.solvers.failure import is_collapsing, no_maximum
@@ -141,11 +141,8 @@ def _fit_jointly(problem: Problem, variance: float, rule: Rule) -> IterativeFit:
     optimum = _optimum(found, run, rule)
     held = problem.around(optimum.centred)
     restricted = restricted_maximum(held, [run.point.theta])
-    if optimum.converged and found.is_rugged and not noise.shape_is_known:
-        warn(
-            "PowerOfMean's likelihood has several peaks on these data, and the fit may not be at "
-            "the highest. Fix sd_power, or use another variance model."
-        )
+    if optimum.converged and found.is_rugged:
+        noise.warn_of_peaks()
     return IterativeFit(optimum, held, restricted)
 
 

@@ -19,8 +19,8 @@ _UNCOUPLED = 0.01
 _ROUGH = 0.01
 """Near enough to a sample's maximum, in standard errors."""
 
-_APART = 0.01
-"""Log-likelihoods that differ by more than this are not those of one maximum."""
+SAME_HEIGHT = 0.01
+"""Climbs that end this near in log-likelihood are on one peak or plateau."""
 
 _ENOUGH_ROWS = 20
 _SAMPLE_ROWS = 600
@@ -56,8 +56,11 @@ class Search(Generic[ObjectiveT]):
     @property
     def is_rugged(self) -> bool:
         """Whether the climbs met several maxima, or rose above the highest without finding one."""
-        heights = [run.point.value for run in self.maxima]
-        return bool(heights) and max(run.point.value for run in self.runs) > min(heights) + _APART
+        return any(
+            run.point.value > peak.point.value + SAME_HEIGHT
+            for peak in self.maxima
+            for run in self.runs
+        )
 
     def best(self, *outcomes: Outcome) -> Run | None:
         """Return the highest run among those that converged, or ended in one of these ways."""

@@ -147,6 +147,10 @@ class MeanNoise(Noise):
         """Starts: a power ``k`` for the weights ``|y|^-2k``, and a ``theta`` of any level."""
 
     @abstractmethod
+    def warn_of_peaks(self) -> None:
+        """The search met several peaks. Warn, if that leaves the highest in doubt."""
+
+    @abstractmethod
     def check_means(self, lowest: float, highest: float) -> None:
         """Raise if the model makes no sense for fitted means in this range."""
 

@@ -11,7 +11,7 @@ from probreg.arguments import is_number
 from probreg.arrays import Array
 from probreg.data.blocks import Blocks
 from probreg.data.encoders import Encoder, Forbidden, NumberEncoder
-from probreg.errors import DataError, FitError
+from probreg.errors import DataError, FitError, warn
 from probreg.variance.base import (
     ByMean,
     Features,
@@ -190,6 +190,13 @@ class _PowerOfMean(MeanNoise):
         """The usual powers and, as a narrow range of means needs more, 2 each way per sd."""
         powers = (0, 0.5, 1, 1.5, self.tilt, -self.tilt)
         return [(k, np.array([0.0, k][: self.size])) for k in powers]
+
+    def warn_of_peaks(self) -> None:
+        if self.power is None:
+            warn(
+                "PowerOfMean's likelihood has several peaks on these data, and the fit may not be "
+                "at the highest. Fix sd_power, or use another variance model."
+            )
 
     def check_means(self, lowest: float, highest: float) -> None:
         if lowest <= 0 <= highest:

@@ -139,13 +139,11 @@ def test_positive_means_are_found_where_the_starts_cross_zero(
     assert result.loglik == pytest.approx(-from_truth.fun, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("dataset", "columns"), [(cpunish, 3), (committee, 3)], ids=["two maxima", "a higher ridge"]
-)
-def test_a_rugged_likelihood_warns(dataset, columns):
+@pytest.mark.parametrize("dataset", [cpunish, committee], ids=["two maxima", "a higher ridge"])
+def test_a_rugged_likelihood_warns(dataset):
     """On both, random starts find a higher maximum than the search does."""
     data = dataset.load_pandas()
-    formula = f"{data.endog_name} ~ {' + '.join(data.exog_name[:columns])}"
+    formula = f"{data.endog_name} ~ {' + '.join(data.exog_name[:3])}"
     with pytest.warns(pr.ProbregWarning, match="several peaks"):
         pr.GaussianLinearModel(formula, pr.PowerOfMean()).fit(data.data)
 
