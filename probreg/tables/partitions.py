@@ -25,7 +25,8 @@ from probreg.tables.table import Table, as_table
 T = TypeVar("T")
 R = TypeVar("R")
 
-_FAN_IN = 8
+_FAN_IN = 2
+"""Results merged at once. The first pass's hold samples of rows, and more would fill a worker."""
 
 
 def is_dask_frame(data: object) -> bool:
