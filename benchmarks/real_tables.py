@@ -114,11 +114,9 @@ def ten_rows_a_group(groups: int) -> pd.DataFrame:
 
 
 def many_groups() -> Iterator[Row]:
-    """A thousand groups, each with a mean of its own, are over the limit on size."""
-    sizes = {"y ~ x": (40, 400, 1000), "y ~ g": (40, 400), "y ~ x + g": (40, 400)}
-    for formula, counts in sizes.items():
+    sets = {f"{groups:,} groups, s": ten_rows_a_group(groups) for groups in (40, 400, 1000)}
+    for formula in ("y ~ x", "y ~ g", "y ~ x + g"):
         model = pr.GaussianLinearModel(formula, pr.ByGroup("g"))
-        sets = {f"{groups:,} groups, s": ten_rows_a_group(groups) for groups in counts}
         entrants = {k: lambda model=model, d=d: model.fit(d).summary() for k, d in sets.items()}
         entrants["40 groups, s"]()
         times = pd.DataFrame([{name: time_of(call) for name, call in entrants.items()}])

@@ -110,6 +110,8 @@ def solve_definite(A: Array, b: Array) -> Array | None:
 
 def invert(R: Array) -> Array:
     """Invert an upper triangular matrix. A singular one gives NaN."""
+    if not len(R):
+        return R
     if len(R) <= _UNTHREADED:
         inverse, failed = lapack.dtrtri(R)
         return np.full_like(R, np.nan) if failed else np.asarray(inverse)

@@ -23,7 +23,10 @@ DESIGN_CELLS = 10**9
 """Rows times columns of a design built in memory (8 GB)."""
 
 CORRECTION_CELLS = 10**8
-"""Variance parameters times coefficients squared: what the intervals keep."""
+"""Variance parameters times coefficients squared: what the intervals keep.
+
+Gaussian groups that each have their own mean need far fewer, and are held to what they need.
+"""
 
 MAGNITUDE = 1e60
 """A column's typical size lies between ``1 / MAGNITUDE`` and this, so no variance overflows."""
@@ -64,8 +67,9 @@ def check_cells(n: int, width: int, cause: str = "") -> None:
         )
 
 
-def check_noise_width(p: int, q: int) -> None:
-    if q > VARIANCE_PARAMETERS or q * p * p > CORRECTION_CELLS:
+def check_noise_width(p: int, q: int, *, cells: int) -> None:
+    """Refuse too many variance parameters, or too many `cells` for the intervals to keep."""
+    if q > VARIANCE_PARAMETERS or cells > CORRECTION_CELLS:
         raise DataError(
             f"The model has {q:,} variance parameters and {p:,} coefficients. The limits are "
             f"{VARIANCE_PARAMETERS:,} variance parameters, and {CORRECTION_CELLS:,} for their "

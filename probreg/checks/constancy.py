@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from probreg import limits
 from probreg.arguments import Seed, check_count, generator
 from probreg.arrays import Array, squares
 from probreg.design.blocks import Block, Blocks
@@ -133,7 +132,6 @@ def _likelihood_ratio(
 ) -> float:
     variance, solution = null.reml_variance, null.solution
     try:
-        limits.check_noise_width(len(solution.coef), noise.size)
         if noise is estimates.noise:
             best = restricted_top(estimates, blocks)[1]
         else:

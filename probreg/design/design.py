@@ -14,7 +14,8 @@ from probreg import limits
 from probreg.arrays import Array, Mask
 from probreg.design.blocks import Block, Blocks, WithSample
 from probreg.design.censoring import Censoring, require_rising
-from probreg.design.encoders import Encoder, NumberEncoder
+from probreg.design.combined import CellEncoder
+from probreg.design.encoders import Encoder, GroupEncoder, NumberEncoder
 from probreg.design.observed import Crossings, Observed, Tally, complete
 from probreg.design.predictors import ColumnSummaries, DeferredPredictors, Numbers, Predictor
 from probreg.design.sampling import RowSample
@@ -271,8 +272,10 @@ def _check_shape(design: Design, n: int) -> None:
         raise DataError("The response must be one column of numbers. Fit one response at a time.")
     if not design.mean.labels:
         raise DataError("The mean has no coefficients. Give it an intercept or a predictor.")
-    limits.check_width(len(design.mean.labels), n)
-    limits.check_noise_width(len(design.mean.labels), design.noise.width)
+    p, q = len(design.mean.labels), design.noise.width
+    limits.check_width(p, n)
+    is_by_group = isinstance(design.noise, GroupEncoder | CellEncoder)
+    limits.check_noise_width(p, q, cells=q * p if is_by_group else q * p * p)  # at the least
 
 
 def _with_predictors(design: Design, summaries: ColumnSummaries | None, rows: Observed) -> Design:

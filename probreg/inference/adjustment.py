@@ -46,8 +46,8 @@ def adjusted(fit: IterativeFit) -> Uncertainty:
     d = invert(R_inverse) @ (fit.optimum.centred - problem.coordinates.centred(point.delta))
     is_restricted = point.moments is not None
     if point.density.has_expected_information:
-        moments = None if point.moments is None else point.moments.dense()
-        inflation, W = _kenward_roger(problem, point, moments)
+        moments = point.moments
+        inflation, W = _kenward_roger(problem, point)
         most_df = np.inf
         if point.density.inverse_df and _scale_is_fixed(point):  # those of Huber's estimate
             most_df = (problem.blocks.n - problem.p) * point.density.efficiency.log_variance
@@ -83,17 +83,16 @@ def _with_shape(point: Point) -> Array | None:
     return inverse_of(point.expected, point)[point.noise_part, point.noise_part]
 
 
-def _kenward_roger(problem: Problem, point: Point, M: Array | None) -> tuple[Array, Array]:
+def _kenward_roger(problem: Problem, point: Point) -> tuple[Array, Array]:
     """Return the inflation and ``W``. A density other than the Gaussian rescales each."""
     theta, efficiency = point.theta_part, point.density.efficiency
     W = inverse_of(point.expected, point, theta)[theta, theta]
     inflation = np.eye(problem.p)
-    if M is not None and len(M):
+    if point.moments is not None and len(W):
         gaussian_W = W * efficiency.log_variance
         sums = partial(_weighted_leverage, point.theta, point.R_inverse, gaussian_W)
         L = problem.sufficient.reduce(sums, add)
-        stacked = M.reshape(-1, problem.p)  # each M_j is symmetric, so one product sums over j
-        L -= stacked.T @ np.tensordot(gaussian_W, M, axes=1).reshape(stacked.shape)
+        L -= point.moments.sum_of_products(gaussian_W)
         inflation += L + L.T
     return inflation * _variance_factor(problem, point), W
 

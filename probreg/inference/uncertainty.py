@@ -14,6 +14,7 @@ import numpy as np
 from probreg.arrays import Array, quadratic, squares
 from probreg.likelihood.density import Density
 from probreg.likelihood.gaussian import Gaussian
+from probreg.likelihood.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ class Uncertainty:
     """The REML estimate."""
     W: Array
     """Its covariance at a fixed shape, with zeros for a component that is held at zero."""
-    moments: Array | None = None
+    moments: Moments | None = None
     """``M_j``, by which ``theta_j`` moves a variance. None where they are not needed."""
     df: float | None = None
     """The degrees of freedom, where they are the same for every interval."""
@@ -43,7 +44,7 @@ class Uncertainty:
 
     def __post_init__(self) -> None:
         """Fix the layout in memory, so that a loaded fit rounds exactly as this one does."""
-        for name in ("R_inverse", "inflation", "W", "moments", "with_shape"):
+        for name in ("R_inverse", "inflation", "W", "with_shape"):
             if (matrix := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.ascontiguousarray(matrix))
 
@@ -59,9 +60,9 @@ class Uncertainty:
 
     def sensitivity(self, a: Array) -> Array:
         """The derivative of ``a'a`` by ``theta``: ``(parameters, columns of a)``."""
-        if self.moments is None or not len(self.moments):
+        if self.moments is None:
             return np.zeros((len(self.theta), a.shape[1]))
-        return np.array([quadratic(a, M) for M in self.moments])
+        return self.moments.quadratic(a)
 
     def degrees(self, variance: Array, sensitivity: Array) -> Array:
         """Satterthwaite's degrees of freedom, ``2 variance^2 / (sensitivity' W sensitivity)``."""

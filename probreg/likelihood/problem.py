@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from probreg import limits
 from probreg.arrays import Array, solve_definite
 from probreg.design.blocks import Blocks
 from probreg.likelihood.density import Density
@@ -67,11 +68,21 @@ class Problem:
             return InMemory(
                 [CodedWork(self.coordinates, self.noise, True, only_part(self.blocks.parts))]
             )
-        if not self.has_group_statistics:
-            return self.passes
+        return self.passes if self.stand_ins is None else InMemory([self.stand_ins])
+
+    @cached_property
+    def stand_ins(self) -> StandIns | None:
+        if self._keeps_codes or not self.has_group_statistics:
+            return None
         make = partial(WorkBlock, self.coordinates, self.noise, False)
         found = stand_ins(self.blocks, self.noise.groups_of, lambda block: make(block).A)
-        return InMemory([StandIns(self.coordinates, self.noise, *found)])
+        return StandIns(self.coordinates, self.noise, *found)
+
+    def check_size(self) -> None:
+        """Refuse a problem whose moments, which REML and the intervals need, are too large."""
+        rows, q = self.stand_ins, self.noise.size
+        columns = len(rows.block) if rows and rows.has_thin_moments else q * self.p
+        limits.check_noise_width(self.p, q, cells=self.p * columns)
 
     @property
     def is_streamed(self) -> bool:

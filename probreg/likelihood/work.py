@@ -190,9 +190,15 @@ class StandIns(WorkBlock):
         self._A = A
         self.counts = counts
 
+    @property
+    def has_thin_moments(self) -> bool:
+        """Whether the hat matrix, at ``n^2 p``, beats dense moments, at ``q^2 p^2 + q p^3``."""
+        n, p, q = len(self.block), len(self.A) - 1, self.noise.size
+        return isinstance(self.features.basis, Indicators) and n**2 < q * p * (q + p)
+
     def leverages_and_moments(self, theta: Array, R_inverse: Array) -> tuple[Array, Moments]:
-        G, n, p = self.gradient(theta), len(self.block), len(R_inverse)
-        if not (isinstance(G, Indicators) and n**2 < len(theta) ** 2 * p):
+        G = self.gradient(theta)
+        if not (isinstance(G, Indicators) and self.has_thin_moments):
             return super().leverages_and_moments(theta, R_inverse)
         U = self.standardised(theta, R_inverse)
         return squares(U), GroupMoments(U, G)

@@ -12,10 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from probreg.arrays import Array, quadratic, squares
 from probreg.inference.uncertainty import Uncertainty
@@ -23,9 +21,6 @@ from probreg.variance.vectors import Indicators, Vectors
 
 _FACTOR_FROM = 32
 """With fewer rows, coefficients or parameters than this, factoring each ``M_j`` saves no time."""
-
-_NEGLIGIBLE = 1e-13
-"""What a factor may miss of ``M_j``. For groups the ``M_j`` sum to the identity."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,11 +38,11 @@ class Degrees:
         M, W = uncertainty.moments, uncertainty.W
         q, p = len(W), len(uncertainty.R_inverse)
         if M is not None and p * p < q:  # many groups about one curve: f lists each a_k a_l
-            B = M.reshape(q, p * p)
+            B = M.dense().reshape(q, p * p)
             return cls(uncertainty=uncertainty, features=_products, WB=W @ B, BWB=B.T @ W @ B)
         features: Callable[[Array], Array] = uncertainty.sensitivity
-        if M is not None and min(n_rows, p, q) >= _FACTOR_FROM and (factors := _thin_factors(M)):
-            features = partial(_from_factors, factors)
+        if M is not None and min(n_rows, p, q) >= _FACTOR_FROM:
+            features = M.thinnest().quadratic
         return cls(uncertainty=uncertainty, features=features, WB=W, BWB=W)
 
     def at(self, a: Array, noise: tuple[Array, Vectors] | None) -> tuple[Array, Array]:
@@ -82,29 +77,3 @@ class Degrees:
 
 def _products(a: Array) -> Array:
     return np.asarray((a[:, None] * a).reshape(-1, a.shape[1]))
-
-
-def _thin_factors(moments: Array) -> list[Array] | None:
-    """Write each ``M_j`` as ``F'F`` by pivoted Cholesky, or give None if one is not of that form.
-
-    Where each group has its own coefficients, its rows span only a few of them, so ``F`` is thin.
-    """
-    factors = []
-    for M in moments:
-        R, pivots, rank, _ = lapack.dpstrf(M, tol=_NEGLIGIBLE / 2)
-        F = np.triu(R[:rank])[:, np.argsort(pivots)]
-        if not np.abs(F.T @ F - M).max() <= _NEGLIGIBLE:
-            return None
-        factors.append(F)
-    return factors
-
-
-def _from_factors(factors: list[Array], a: Array) -> Array:
-    """``s_j = |F_j a|^2``. One product serves as many factors as have `a`'s rows between them."""
-    step = max(len(a) // max(1, *map(len, factors)), 1)
-    s = []
-    for start in range(0, len(factors), step):
-        some = factors[start : start + step]
-        ends = np.cumsum([len(F) for F in some])
-        s += [squares(part) for part in np.split(np.vstack(some) @ a, ends[:-1])]
-    return np.array(s)

@@ -12,6 +12,7 @@ import numpy as np
 from probreg import limits
 from probreg.errors import DataError
 from probreg.inference.estimates import Estimates
+from probreg.likelihood.moments import GroupMoments
 from probreg.saving import version1, version2
 from probreg.saving.allow_list import check_formulas
 from probreg.saving.disk import as_path, read_file, write_file
@@ -58,8 +59,8 @@ def _expected_size(estimates: Estimates) -> int:
     sandwiches = [optimum.expected] * 4  # not yet computed, but with their zeros in the same places
     matrices = [optimum.expected, optimum.observed, *sandwiches]
     matrices += [uncertainty.R_inverse, uncertainty.inflation, uncertainty.W]
-    if uncertainty.moments is not None:
-        matrices.append(uncertainty.moments)
+    if (moments := uncertainty.moments) is not None:
+        matrices.append(moments.U if isinstance(moments, GroupMoments) else moments.M)
     return sum(map(packed_bytes, matrices))
 
 

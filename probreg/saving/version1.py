@@ -22,6 +22,7 @@ from probreg.inference.estimates import Estimates
 from probreg.inference.precomputed import Precomputed
 from probreg.inference.statistics import FitStatistics
 from probreg.inference.uncertainty import Uncertainty
+from probreg.likelihood.moments import DenseMoments
 from probreg.saving.allow_list import check_formulas
 from probreg.saving.values import (
     read_array,
@@ -98,12 +99,13 @@ def read_optimum(saved: dict[str, Any], design: Design, q: int) -> Optimum:
 
 
 def read_uncertainty(saved: dict[str, Any], p: int, q: int) -> Uncertainty:
+    moments = saved["moments"]
     return Uncertainty(
         R_inverse=read_array(saved["root"], p, p),
         inflation=read_array(saved["inflation"], p, p),
         theta=read_array(saved["theta"], q),
         W=read_array(saved["W"], q, q),
-        moments=None if saved["moments"] is None else read_array(saved["moments"], q, p, p),
+        moments=None if moments is None else DenseMoments(read_array(moments, q, p, p)),
         df=None if saved["df"] is None else read_scalar(saved["df"]),
     )
 

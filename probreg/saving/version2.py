@@ -22,6 +22,7 @@ from probreg.inference.uncertainty import Uncertainty
 from probreg.likelihood.censored import Censored
 from probreg.likelihood.density import Density
 from probreg.likelihood.gaussian import Gaussian
+from probreg.likelihood.moments import GroupMoments, Moments
 from probreg.likelihood.student import Student
 from probreg.saving import version1
 from probreg.saving.allow_list import check_formulas
@@ -31,6 +32,7 @@ from probreg.saving.version2_design import read_design, write_design
 from probreg.solvers.optimum import Optimum
 from probreg.variance.base import VarianceModel
 from probreg.variance.product import Product
+from probreg.variance.vectors import Indicators
 
 
 def write(estimates: Estimates) -> dict[str, Any]:
@@ -154,7 +156,7 @@ def _write_uncertainty(uncertainty: Uncertainty) -> dict[str, Any]:
         "inflation": write_array(uncertainty.inflation),
         "theta": write_array(uncertainty.theta),
         "W": write_array(uncertainty.W),
-        "moments": write_array(uncertainty.moments),
+        **_write_moments(uncertainty.moments),
         "df": write_array(uncertainty.df),
         "most_df": write_array(uncertainty.most_df),
         "density": _write_density(uncertainty.density),
@@ -162,9 +164,27 @@ def _write_uncertainty(uncertainty: Uncertainty) -> dict[str, Any]:
     }
 
 
+def _write_moments(moments: Moments | None) -> dict[str, Any]:
+    if isinstance(moments, GroupMoments):
+        factors = {"columns": write_array(moments.U), "groups": moments.groups.groups.tolist()}
+        return {"moments": None, "moment_factors": factors}
+    return {"moments": None if moments is None else write_array(moments.M)}
+
+
+def _read_moment_factors(saved: dict[str, Any], p: int, q: int) -> GroupMoments:
+    groups = [typed(group, int) for group in typed(saved["groups"], list)]
+    if not all(0 <= group < q for group in groups):
+        raise ValueError("a moment belongs to no group")
+    U = read_array(saved["columns"], p, len(groups))
+    return GroupMoments(U, Indicators(np.array(groups, dtype=np.intp), q))
+
+
 def _read_uncertainty(saved: dict[str, Any], p: int, q: int, r: int) -> Uncertainty:
+    uncertainty = version1.read_uncertainty(saved, p, q)
+    factors = saved.get("moment_factors")
     return replace(
-        version1.read_uncertainty(saved, p, q),
+        uncertainty,
+        moments=uncertainty.moments if factors is None else _read_moment_factors(factors, p, q),
         most_df=read_scalar(saved["most_df"]),
         density=_read_density(saved["density"]),
         with_shape=None if saved["with_shape"] is None else read_array(saved["with_shape"], r, r),

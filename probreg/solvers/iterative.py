@@ -97,6 +97,7 @@ def usual_starts(variance: float) -> Starts:
 
 
 def restricted_maximum(problem: Problem, starts: Starts) -> Point:
+    problem.check_size()
     with progress("Fitting", "steps") as bar:
         return _restricted_maxima(problem, starts, Newton(on_step=bar.update)).top
 
@@ -225,7 +226,7 @@ def _optimum(found: Search, run: Run, rule: Rule) -> Optimum:
     expected, observed = found.likelihood.coef_covariances(point)
     return Optimum(
         centring=centring,
-        coef=coefs[-1],
+        coef=coefs[-1].copy(),  # contiguous, so that a loaded fit rounds exactly as this one does
         centred=centred[-1],
         theta=point.theta,
         density=point.density,

@@ -46,6 +46,7 @@ def set_up(
         density=density,
         log_floor=-np.inf if noise.has_floor else float(np.log(rounding)),
     )
+    problem.check_size()
     return problem, variance
 
 

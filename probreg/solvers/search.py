@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from probreg.arrays import Array, cholesky, invert
+from probreg.likelihood.absorbed import absorbed
 from probreg.likelihood.choice import likelihood_of
 from probreg.likelihood.objective import Likelihood, Point
 from probreg.solvers.climb import Outcome, Rule, Run, climb
@@ -80,7 +81,8 @@ class Search:
         found = self
         for start in starts:
             run = climb(self.likelihood, start, rule, [run.point for run in found.maxima])
-            found = replace(found, runs=[*found.runs, run]) if run else found
+            if run and run.outcome is not Outcome.JOINED:  # which adds nothing, and may be large
+                found = replace(found, runs=[*found.runs, run])
         return found
 
 
@@ -109,7 +111,7 @@ def search(found: Search, starts: Starts, rule: Rule) -> Search:
     found = found.extended([first], rule)
     if found.is_settled:
         return found
-    found = found.extended(others, rule)
+    found = found.extended(_worth_climbing(found, others, rule), rule)
     if is_large or problem.blocks.n <= _SAMPLE_ROWS or not found.maxima:
         return found
     return replace(found, has_many_rows=not _rests_on_few_rows(likelihood, found.maxima[0].point))
@@ -137,6 +139,26 @@ def _by_sample(
     trial = trial.extended(others, rough)
     found = found.extended([_params(whole, run.point) for run in trial.maxima[followed:]], rule)
     return found, bool(trial.maxima and found.maxima)
+
+
+def _worth_climbing(found: Search, starts: Sequence[Array], rule: Rule) -> Sequence[Array]:
+    """Where groups have their own means, climb without those first, and return the new ends.
+
+    They are the maxima not yet found, and the highest failure, which may be the one to report.
+    """
+    restricted = found.likelihood.restricted
+    smaller = absorbed(found.likelihood.problem, restricted=restricted)
+    if smaller is None:
+        return starts
+    trial = Search(likelihood_of(smaller, restricted=restricted))
+    trial = trial.extended([run.point.theta for run in found.maxima], rule)
+    known = len(trial.maxima)
+    trial = trial.extended(starts, rule)
+    ends = trial.maxima[known:]
+    highest = trial.best(Outcome.COLLAPSED, Outcome.STALLED, Outcome.OUT_OF_STEPS)
+    if highest and highest.outcome is not Outcome.CONVERGED:
+        ends.append(highest)
+    return [run.point.theta for run in ends]
 
 
 def _params(likelihood: Likelihood, point: Point) -> Array:

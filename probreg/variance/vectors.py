@@ -59,7 +59,7 @@ class Dense:
 
     def moments(self, U: Array) -> Array:
         """``M_j = sum_i g_ij u_i u_i'`` for each parameter ``j``; `U` is ``(columns, rows)``."""
-        return np.array([inner(U * g, U) for g in self.G]).reshape(-1, len(U), len(U))
+        return np.array([inner(U * g, U) for g in self.G]).reshape(len(self.G), len(U), len(U))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Indicators:
     def moments(self, U: Array) -> Array:
         p, n = U.shape
         if p <= _FEW_COLUMNS:
-            return self.total((U[:, None] * U).reshape(p * p, n)).T.reshape(-1, p, p)
+            return self.total((U[:, None] * U).reshape(p * p, n)).T.reshape(self.size, p, p)
         ends = np.cumsum(np.bincount(self.groups, minlength=self.size))
         by_group = np.split(U.T[np.argsort(self.groups, kind="stable")], ends[:-1])
         return np.array([rows.T @ rows for rows in by_group])

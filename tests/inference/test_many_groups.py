@@ -8,7 +8,12 @@ from scipy import optimize, stats
 
 import probreg as pr
 from probreg.inference.noise import variance_limits
+from probreg.likelihood import moments
+from probreg.likelihood.absorbed import absorbed
+from probreg.likelihood.choice import likelihood_of
 from probreg.likelihood.problem import Problem
+from probreg.likelihood.work import StandIns
+from probreg.solvers import search
 
 
 def grouped(sizes, seed=0):
@@ -62,3 +67,89 @@ def test_with_a_mean_for_each_group_its_limits_come_from_its_own_rows():
     ratios = [optimize.brentq(excess, 1, end) for end in (0.01, 100)]
     expected = np.outer(data.groupby("g")["y"].std(), np.sqrt(ratios))
     assert_allclose(table[["lower", "upper"]], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+@pytest.mark.parametrize(
+    ("formula", "shared"),
+    [("y ~ C(g)", 0), ("y ~ x + C(g, Sum)", 1), ("y ~ x * C(g)", 0), ("y ~ I(x**2) + C(g) / x", 1)],
+)
+def test_absorbing_the_groups_own_coefficients_leaves_the_likelihood(formula, shared, restricted):
+    result = pr.GaussianLinearModel(formula, pr.ByGroup("g")).fit(grouped(range(7, 42)))
+    problem = result._estimates.problem(result._rows.blocks)
+    smaller = absorbed(problem, restricted=restricted)
+    assert smaller.p == shared
+    gaps = []
+    for theta in np.random.default_rng(0).normal(0, 2, (2, 35)):
+        whole, part = (
+            likelihood_of(each, restricted=restricted).at(theta) for each in (problem, smaller)
+        )
+        for name in ("score", "observed", "expected"):
+            assert_allclose(getattr(part, name), getattr(whole, name), atol=1e-8)
+        gaps.append(whole.value - part.value)
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-8)
+
+
+def with_a_higher_maximum():
+    """Six rows lie almost on a line of another slope, and are best fitted by it."""
+    data = grouped([6] + [4] * 33).sort_index()
+    data["x"] *= np.where(data["g"] == 0, 0.3, 0.2)
+    noise = np.random.default_rng(1).normal(size=len(data))
+    data["y"] = np.where(data["g"] == 0, 2 * data["x"] + 1e-7 * noise, noise)
+    data.loc[data["g"] == 0, "y"] += data["x"]
+    return data
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+def test_the_search_without_the_groups_means_finds_the_same_maximum(method, monkeypatch):
+    data = with_a_higher_maximum()
+    model = pr.GaussianLinearModel("y ~ x + C(g)", pr.ByGroup("g"), method=method)
+    quick = model.fit(data)
+    assert quick.coef["x"] == pytest.approx(3, abs=1e-5)
+    monkeypatch.setattr(search, "absorbed", lambda problem, restricted: None)
+    assert_allclose(quick.variance_params, model.fit(data).variance_params, rtol=1e-5)
+    monkeypatch.setattr(search, "_worth_climbing", lambda found, starts, rule: [])
+    assert model.fit(data).loglik < quick.loglik - 1
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ x + C(g)"])
+def test_a_group_of_one_row_among_many_is_named(formula, method):
+    model = pr.GaussianLinearModel(formula, pr.ByGroup("g"), method=method)
+    with pytest.raises(pr.FitError, match=r"no maximum.*group 20 of 'g'"):
+        model.fit(grouped([9] * 20 + [1] + [9] * 20))
+
+
+def every_use_of_the_moments(result, data):
+    return [
+        result.coef_table(),
+        result.anova(),
+        result.anova(type=3),
+        result.predict(data),
+        result.means("g"),
+    ]
+
+
+def test_thin_moments_give_what_dense_ones_do(monkeypatch, tmp_path):
+    data = grouped([12] * 60)
+    data["g"] = data["g"].astype("category")
+    model = pr.GaussianLinearModel("y ~ x * g", pr.ByGroup("g"))
+    monkeypatch.setattr(moments, "_SLAB_CELLS", 5000)
+    thin = model.fit(data)
+    assert isinstance(thin._estimates.uncertainty.moments, moments.GroupMoments)
+    thin.save(tmp_path / "fit.json")
+    loaded = pr.load(tmp_path / "fit.json")
+    monkeypatch.setattr(StandIns, "has_thin_moments", False)
+    tables = (every_use_of_the_moments(each, data) for each in (thin, loaded, model.fit(data)))
+    for of_thin, of_loaded, of_dense in zip(*tables, strict=True):
+        pd.testing.assert_frame_equal(of_loaded, of_thin, check_exact=True)
+        pd.testing.assert_frame_equal(of_thin, of_dense, rtol=1e-7)
+
+
+def test_groups_with_their_own_means_are_held_to_the_size_that_they_need():
+    data = grouped([4] * 470)  # dense moments would be over 1e8 numbers
+    table = pr.GaussianLinearModel("y ~ 0 + C(g)", pr.ByGroup("g")).fit(data).coef_table()
+    assert_allclose(table["se"], data.groupby("g")["y"].sem(), rtol=1e-6)
+    assert_allclose(table["df"], 3, rtol=1e-6)
+    with pytest.raises(pr.DataError, match="470 variance parameters and 470 coefficients"):
+        pr.StudentLinearModel("y ~ 0 + C(g)", pr.ByGroup("g")).fit(data)

@@ -154,7 +154,7 @@ def test_degrees_of_freedom_with_many_groups(formula, groups):
     estimates, block = result._estimates, result._rows.block
     uncertainty, found = estimates.uncertainty, bands(estimates, block.X, block.Z)
     a = uncertainty.R_inverse.T @ estimates.optimum.centring.columns(block.X)
-    of_mean = np.einsum("ki,jkl,li->ji", a, uncertainty.moments, a)
+    of_mean = np.einsum("ki,jkl,li->ji", a, uncertainty.moments.dense(), a)
     v0, marks = found.reml_scale**2, np.eye(groups)[block.Z[:, 0].astype(int)].T
     for df, v, s in [(found.mean_df, 0, of_mean), (found.df, v0, of_mean + marks * v0)]:
         spread = np.einsum("ji,jk,ki->i", s, uncertainty.W, s)

@@ -57,11 +57,10 @@ class Adjusted(Covariance):
         k = Q.shape[1]
         if uncertainty.moments is None or k == 1:
             return Reference(scale=1.0, df=float(uncertainty.degrees_of(Q[:, :1])[0]))
-        N = Q.T @ uncertainty.moments @ Q
-        traces = np.trace(N, axis1=1, axis2=2)
-        flat = N.reshape(len(N), k * k)
+        N = uncertainty.moments.along(Q)
+        traces = N.traces()
         A1 = float(traces @ uncertainty.W @ traces)
-        A2 = float(np.sum(uncertainty.W * (flat @ flat.T)))
+        A2 = float(np.sum(uncertainty.W * N.traces_of_products()))
         matched = _matched_f(A1, A2, k)
         if matched.df > uncertainty.most_df:  # the ceiling of a single restriction holds here too
             return Reference(scale=1.0, df=uncertainty.most_df)

@@ -46,7 +46,7 @@ def _R_without_group_sds(estimates: Estimates) -> Array | None:
     log_variances = (parameters.matrix @ uncertainty.theta)[is_sd]
     by_group = np.linalg.inv(parameters.matrix)[:, is_sd]
     weights = by_group @ np.exp(log_variances - log_variances.max())
-    return cholesky(np.tensordot(weights, uncertainty.moments, axes=1))
+    return cholesky(uncertainty.moments.weighted_sum(weights))
 
 
 def _inflation(estimates: Estimates, own: Array, given: Array) -> Array:
@@ -57,6 +57,5 @@ def _inflation(estimates: Estimates, own: Array, given: Array) -> Array:
     uncertainty, identity = estimates.uncertainty, np.eye(own.shape[1])
     if uncertainty.moments is None:
         return identity
-    N = own.T @ uncertainty.moments @ given
-    weighted = np.tensordot(uncertainty.W, N, axes=1)
-    return np.asarray(identity + 2 * np.tensordot(N, weighted, axes=([0, 2], [0, 2])))
+    gain = uncertainty.moments.sum_of_products(uncertainty.W, sides=(own, given))
+    return np.asarray(identity + 2 * gain)
