@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from probreg.arrays import Array, cholesky, invert
 from probreg.likelihood.absorbed import absorbed
 from probreg.likelihood.choice import likelihood_of
 from probreg.likelihood.objective import Likelihood, Point
+from probreg.solvers.basin import Basin
 from probreg.solvers.climb import Outcome, Rule, Run, climb
 from probreg.solvers.shortcuts import refined_start
 
@@ -77,13 +78,19 @@ class Search:
         runs = [run for run in self.runs if run.outcome in (Outcome.CONVERGED, *outcomes)]
         return max(runs, key=lambda run: run.point.value, default=None)
 
-    def extended(self, starts: Sequence[Array], rule: Rule) -> Search:
+    def extended(self, starts: Iterable[Array], rule: Rule) -> Search:
         found = self
         for start in starts:
             run = climb(self.likelihood, start, rule, [run.point for run in found.maxima])
             if run and run.outcome is not Outcome.JOINED:  # which adds nothing, and may be large
                 found = replace(found, runs=[*found.runs, run])
         return found
+
+    def explored(self, starts: Sequence[Array], rule: Rule) -> Search:
+        """As `extended`, but pass over the starts that plainly lead to the highest maximum."""
+        best = self.best()
+        basin = Basin.of(self.likelihood.problem, best.point) if best else None
+        return self.extended((s for s in starts if not (basin and basin.contains(s))), rule)
 
 
 def search(found: Search, starts: Starts, rule: Rule) -> Search:
@@ -111,7 +118,7 @@ def search(found: Search, starts: Starts, rule: Rule) -> Search:
     found = found.extended([first], rule)
     if found.is_settled:
         return found
-    found = found.extended(_worth_climbing(found, others, rule), rule)
+    found = _from_other_starts(found, others, rule)
     if is_large or problem.blocks.n <= _SAMPLE_ROWS or not found.maxima:
         return found
     return replace(found, has_many_rows=not _rests_on_few_rows(likelihood, found.maxima[0].point))
@@ -136,29 +143,29 @@ def _by_sample(
     if trial.maxima and _rests_on_few_rows(sample, trial.maxima[0].point):
         return found, False
     followed = len(trial.maxima)
-    trial = trial.extended(others, rough)
+    trial = trial.explored(others, rough)
     found = found.extended([_params(whole, run.point) for run in trial.maxima[followed:]], rule)
     return found, bool(trial.maxima and found.maxima)
 
 
-def _worth_climbing(found: Search, starts: Sequence[Array], rule: Rule) -> Sequence[Array]:
-    """Where groups have their own means, climb without those first, and return the new ends.
+def _from_other_starts(found: Search, starts: Sequence[Array], rule: Rule) -> Search:
+    """Where groups have their own means, climb without those, and follow up only what is new.
 
-    They are the maxima not yet found, and the highest failure, which may be the one to report.
+    That is the maxima not yet found, and the highest failure, which may be the one to report.
     """
     restricted = found.likelihood.restricted
     smaller = absorbed(found.likelihood.problem, restricted=restricted)
     if smaller is None:
-        return starts
+        return found.explored(starts, rule)
     trial = Search(likelihood_of(smaller, restricted=restricted))
     trial = trial.extended([run.point.theta for run in found.maxima], rule)
     known = len(trial.maxima)
-    trial = trial.extended(starts, rule)
+    trial = trial.explored(starts, rule)
     ends = trial.maxima[known:]
     highest = trial.best(Outcome.COLLAPSED, Outcome.STALLED, Outcome.OUT_OF_STEPS)
     if highest and highest.outcome is not Outcome.CONVERGED:
         ends.append(highest)
-    return [run.point.theta for run in ends]
+    return found.extended([run.point.theta for run in ends], rule)
 
 
 def _params(likelihood: Likelihood, point: Point) -> Array:

@@ -108,7 +108,7 @@ def test_the_search_without_the_groups_means_finds_the_same_maximum(method, monk
     assert quick.coef["x"] == pytest.approx(3, abs=1e-5)
     monkeypatch.setattr(search, "absorbed", lambda problem, restricted: None)
     assert_allclose(quick.variance_params, model.fit(data).variance_params, rtol=1e-5)
-    monkeypatch.setattr(search, "_worth_climbing", lambda found, starts, rule: [])
+    monkeypatch.setattr(search, "_from_other_starts", lambda found, starts, rule: found)
     assert model.fit(data).loglik < quick.loglik - 1
 
 
