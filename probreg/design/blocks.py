@@ -13,6 +13,7 @@ import pandas as pd
 
 from probreg import limits
 from probreg.arrays import Array, spread_out
+from probreg.design.censoring import CensoredCounts
 from probreg.design.coded import CodedColumns
 from probreg.design.sampling import EACH_LEVEL, priorities, with_rare_levels
 from probreg.progress import progress
@@ -136,6 +137,8 @@ class Blocks:
     parts: Parts[Block]
     n: int
     width: int
+    censored: CensoredCounts | None = None
+    """If they have been counted already."""
 
     @classmethod
     def of(cls, block: Block) -> Blocks:

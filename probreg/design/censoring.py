@@ -17,6 +17,21 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
+class CensoredCounts:
+    left: int = 0
+    right: int = 0
+
+    @classmethod
+    def of(cls, sides: Array | None) -> CensoredCounts:
+        if sides is None:
+            return cls()
+        return cls(left=int((sides < 0).sum()), right=int((sides > 0).sum()))
+
+    def __add__(self, other: CensoredCounts) -> CensoredCounts:
+        return CensoredCounts(left=self.left + other.left, right=self.right + other.right)
+
+
+@dataclass(frozen=True)
 class Censoring:
     """The columns that flag rows whose value lies below the response, or above it."""
 

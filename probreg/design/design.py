@@ -13,7 +13,7 @@ import numpy as np
 from probreg import limits
 from probreg.arrays import Array, Mask
 from probreg.design.blocks import Block, Blocks, WithSample
-from probreg.design.censoring import Censoring, require_rising
+from probreg.design.censoring import CensoredCounts, Censoring, require_rising
 from probreg.design.combined import CellEncoder
 from probreg.design.encoders import Encoder, GroupEncoder, NumberEncoder
 from probreg.design.observed import Crossings, Observed, Tally, complete
@@ -194,7 +194,7 @@ def learn(
     given, found = pairs.reduce(partial(_first_look, design, is_on_dask), _merge_looks)
     if found is None:
         raise no_rows_error()
-    tally, summaries = found
+    tally, summaries, censored = found
     rows = complete(pairs.map(itemgetter(1)), design.crossings, tally, spanning)
     widest = rows.n if fitting else limits.COEFFICIENTS  # a likelihood can be evaluated on one row
     learnt = replace(
@@ -204,14 +204,14 @@ def learn(
         noise=design.noise.learn(rows, widest),
     )
     _check_shape(learnt, widest)
-    blocks = _blocks(learnt, rows)
+    blocks = replace(_blocks(learnt, rows), censored=censored)
     if design.censoring.columns:
         on_sample(partial(require_rising, learnt.response), rows.sample, rows)
     learnt = _with_predictors(learnt, summaries if is_on_dask else None, rows)
     return learnt, rows.tables, blocks, given - rows.n
 
 
-_Look: TypeAlias = tuple[int, tuple[Tally, ColumnSummaries] | None]
+_Look: TypeAlias = tuple[int, tuple[Tally, ColumnSummaries, CensoredCounts] | None]
 """How many rows were given, and what the usable ones show, if there are any."""
 
 
@@ -223,7 +223,8 @@ def _first_look(design: Design, gather: bool, pair: tuple[int, Table]) -> _Look:
         _check_numeric(design.response, table)
     tally = Tally.of(design.crossings, design.columns if gather else None, table)
     encoders = (design.mean, design.noise) if gather else ()  # in memory, summaries can wait
-    return given, (tally, ColumnSummaries.of(encoders, table))
+    censored = CensoredCounts.of(design.censoring.sides(table))
+    return given, (tally, ColumnSummaries.of(encoders, table), censored)
 
 
 def _merge_looks(first: _Look, second: _Look) -> _Look:

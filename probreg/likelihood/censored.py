@@ -9,15 +9,16 @@ for a value below the limit or ``+1`` for one above it:
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 from scipy import special
 
 from probreg.arrays import Array
-from probreg.design.blocks import Block, Blocks
+from probreg.design.blocks import Blocks
+from probreg.design.censoring import CensoredCounts
 from probreg.likelihood.density import Derivatives
 from probreg.likelihood.gaussian import Gaussian
-from probreg.tables.parts import add_each
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,10 @@ class Censored(Gaussian):
 
 def gaussian_for(blocks: Blocks) -> Gaussian:
     """Count the censored rows. With none, the likelihood is the plain Gaussian one."""
-    n_left, n_right = blocks.reduce(_count_sides, add_each)
-    return Censored(n_left=n_left, n_right=n_right) if n_left or n_right else Gaussian()
-
-
-def _count_sides(block: Block) -> tuple[int, int]:
-    assert block.censoring is not None
-    return int((block.censoring < 0).sum()), int((block.censoring > 0).sum())
+    counts = blocks.censored or blocks.reduce(lambda block: CensoredCounts.of(block.censoring), add)
+    if counts == CensoredCounts():
+        return Gaussian()
+    return Censored(n_left=counts.left, n_right=counts.right)
 
 
 def _hazard(z: Array) -> Array:

@@ -6,7 +6,7 @@ or sd does, the likelihood goes on rising as it runs off, and has no maximum.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from operator import add, or_
 
@@ -39,6 +39,8 @@ def check_uncensored_rows(
     """Raise if the uncensored rows do not fix the mean and the noise. `tables` name the group."""
     centring = Centring.near(blocks.sample(CENTRING_ROWS).X, design.mean.intercept)
     parts = {"mean": partial(_mean_columns, centring), "noise": partial(_noise_columns, noise)}
+    if not blocks.in_memory and _fixes_all(blocks.gathered(), parts.values()):
+        return  # more rows can only fix more, so this saves a pass
     tasks = [partial(_unseen_directions, blocks, columns) for columns in parts.values()]
     found = sharing_passes(*tasks, in_memory=blocks.in_memory)
     for (part, columns), directions in zip(parts.items(), found, strict=True):
@@ -47,6 +49,11 @@ def check_uncensored_rows(
         elif len(directions):
             moves = partial(_moves, directions, columns)
             raise _error(design, blocks, tables, part, moves)
+
+
+def _fixes_all(blocks: Blocks, parts: Iterable[Callable[[Block], Array]]) -> bool:
+    found = (_unseen_directions(blocks, columns) for columns in parts)
+    return all(directions is not None and not len(directions) for directions in found)
 
 
 def _mean_columns(centring: Centring, block: Block) -> Array:

@@ -174,6 +174,7 @@ def _after_ml_with_mean_held(found: Search, variance: float, rule: Rule) -> Iter
     run = _chosen(found, rule, "likelihood")
     optimum = _optimum(found, run, rule)
     held, point = problem.around(optimum.centred), run.point
+    held.last_pass.update(problem.last_pass)  # its R factor saves a pass on Dask
     at_fit = np.zeros(problem.p), point.theta, point.density
     start = likelihood_of(held, restricted=True).params_at(*at_fit)
     reml = _restricted_maxima(

@@ -47,11 +47,11 @@ def gaussian(variance, formula="y ~ x + z", **options):
         (gaussian(pr.Power("x")), 8),
         (gaussian(pr.ConstantPlusProportional("x")), 8),
         (gaussian(pr.KnownPlusScatter("err")), 8),
-        (gaussian(pr.PowerOfMean()), 13),  # REML starts afresh, once the means are held
+        (gaussian(pr.PowerOfMean()), 12),  # REML starts afresh, once the means are held
         (gaussian(pr.Weighted("w") * pr.Power("x")), 8),
         (gaussian(pr.ByGroup("g")), 4),
         (gaussian(pr.ByGroup("g"), method="reml"), 4),
-        (gaussian("~ x", "limited ~ x + z", left_censored="low"), 10),
+        (gaussian("~ x", "limited ~ x + z", left_censored="low"), 8),
         (pr.StudentLinearModel("heavy ~ x + z", pr.Power("x")), 8),
     ],
     ids=str,
