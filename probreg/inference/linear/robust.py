@@ -18,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from probreg.arrays import Array, gram, inner, invert, quadratic, r_factor, solve_definite
+from probreg.arrays import Array, gram, inner, invert, quadratic, r_factor, solve_definite, squares
 from probreg.design.blocks import Block
 from probreg.errors import FitError, listing
 from probreg.inference.estimates import Estimates
@@ -103,7 +103,11 @@ def _row_by_row(estimates: Estimates, block: Block) -> Robust:
     to_basis = invert(r_factor(columns.copy())).T
     U = to_basis @ columns
     if eta:
-        to_basis = _through_the_curvature(U, eta * z * z, to_basis)
+        inverse_curvature = _inverse_curvature(U, eta * z * z)
+        to_basis = inverse_curvature @ to_basis
+        # A row pulls its own fitted value by u'A^-1 u, which exceeds h, as the other rows' weights
+        # follow. So its residual from the fit without it is about e (1 + u'A^-1 u / (1 - h)).
+        e = e * (1 - squares(U) + quadratic(U, inverse_curvature))
     bias = np.zeros(len(U))
     if estimates.noise.depends_on_mean:
         # The spread of the rows then steers the mean, which a wrong variance model biases.
@@ -114,10 +118,10 @@ def _row_by_row(estimates: Estimates, block: Block) -> Robust:
     return Robust(estimates=estimates, rows=rows, to_basis=to_basis, bias=bias)
 
 
-def _through_the_curvature(U: Array, eta_z2: Array, to_basis: Array) -> Array:
-    """Allow for Student weights moving with the residuals: the information has ``psi'`` in it."""
+def _inverse_curvature(U: Array, eta_z2: Array) -> Array:
+    """Return ``A^-1``. Student weights move with the residuals, so ``A`` has ``psi'`` in it."""
     slope_over_weight = (1 - eta_z2) / (1 + eta_z2)
-    solved = solve_definite(inner(U * slope_over_weight, U), to_basis)
+    solved = solve_definite(inner(U * slope_over_weight, U), np.eye(len(U)))
     if solved is None:
         raise FitError(
             "This Student fit has no robust errors, as the rows that decide some coefficient all "
