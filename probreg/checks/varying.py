@@ -4,12 +4,21 @@ With ``z`` the constant fit's standardised residuals and ``a`` their centred siz
 of ``k`` orthonormal centred columns ``Q`` scores ``c = |Q'a|^2 / mean(a^2)``. That is about
 chi-square on ``k`` degrees of freedom whatever the noise's distribution. The statistic is the
 largest normal score of any ``c``, and its null distribution comes from shuffling the errors.
+
+That would be exact if the errors and the mean were known. Two steps allow for estimating them:
+
+- Least squares absorbs a far error at a row of high leverage, and smears the rest of it over the
+  other rows. So each shuffle is of ``y - X b``, with ``b`` drawn afresh about a fit that far rows
+  do not move.
+- An error that enlarges a residual also moves the fitted mean there, which then seems to explain
+  the noise. So that mean is one that far rows do not move, and is used only if it is well
+  determined.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -37,9 +46,14 @@ _BATCH = 100
 _ENOUGH_AS_LARGE = 60
 """Shuffling stops once this many are as large as the data's: the p-value is then above 0.05."""
 
-_FAR = 2.5
-_DELETIONS = 3
-"""The errors are estimated without the rows beyond this many sds, found in this many rounds."""
+_NU = 4
+_REWEIGHTINGS = 10
+"""Far rows are discounted as under a t of these degrees of freedom, in this many rounds."""
+
+_SKEW_CORRELATION = 0.5
+_MOST_BIAS = 1 / 3
+"""Skewed errors have about this correlation with their sizes, which may bias a score by this many
+sds. That turns a level of 5% into 6.3%."""
 
 _LEAST_DF = 4
 """The squares that guard against a bend are added only if they leave this many."""
@@ -73,12 +87,16 @@ def varying_test(
     rows: CheckedRows, regression: Regression, rivals: Sequence[tuple[Estimates, Block]]
 ) -> VaryingTest:
     """Test a constant fit's `rows`. The `regression` is theirs, perhaps with faults mended."""
-    mean = rows.mean + regression.y - regression.residuals * regression.sd
-    guarded = _with_squares(regression, [*rows.variables, Variable("the fitted mean", mean)])
+    mean = _settled_mean(rows, regression)
+    fitted = [] if mean is None else [Variable("the fitted mean", mean)]
+    guarded = _with_squares(regression, [*rows.variables, *fitted])
     used = guarded.informative
     if guarded.df < 2:
         return VaryingTest(1.0)
-    directions = [d for rival in rivals if (d := _direction(*rival, mean, used)).k]
+    directions = [_direction(*rival, mean, used) for rival in rivals]
+    if mean is None and any(rival.noise.depends_on_mean for rival, _ in rivals):
+        directions += _directions_of_any_mean(regression, used)
+    directions = [direction for direction in directions if direction.k]
     if not directions:
         return VaryingTest(1.0)
     if len(used) > _SHUFFLED_UP_TO and guarded.leverage.mean() < _SHUFFLED_ABOVE_LEVERAGE:
@@ -86,14 +104,41 @@ def varying_test(
     return _by_shuffles(guarded, directions)
 
 
+def _settled_mean(rows: CheckedRows, regression: Regression) -> Array | None:
+    """Return the fitted mean, unless its shape owes too much to the errors.
+
+    With ``H`` the hat matrix, ``E[a'H e] = tr(H) cov(a, e)``, and ``a'mean`` has an sd of
+    ``|mean| sd(a)``. The mean's level and scale do not count in ``tr(H)``, as no score has them.
+    """
+    resistant = _discounting_far_rows(regression)
+    mean = rows.mean + regression.y - resistant.residuals * resistant.sd
+    spread = (mean - mean[regression.kept].mean()) * regression.root_weights
+    length = np.sqrt(spread @ spread / regression.variance)
+    bias = _SKEW_CORRELATION * (regression.span.rank - 2)
+    return mean if bias <= _MOST_BIAS * length else None
+
+
+def _discounting_far_rows(regression: Regression) -> Regression:
+    """Fit t noise by EM: a row weighs ``(nu + 1) / (nu + E[error^2] / scale^2)``."""
+    fit, variances = regression, np.ones(len(regression.y))
+    for _ in range(_REWEIGHTINGS):
+        expected_squares = variances * (fit.e**2 / fit.variance + fit.span.leverage)
+        variances = (_NU + expected_squares) / (_NU + 1)
+        fit = replace(regression, sd=regression.sd * np.sqrt(variances))
+    return fit
+
+
 def _with_squares(regression: Regression, variables: list[Variable]) -> Regression:
     """Add each quantity's square, so that a plain bend is not taken for noise."""
-    larger = regression.plus(np.array([v.standardised**2 for v in variables if not v.groups]))
+    squares = [v.standardised**2 for v in variables if not v.groups]
+    larger = regression.plus(np.array(squares)) if squares else regression
     return larger if larger.df >= _LEAST_DF else regression
 
 
-def _direction(rival: Estimates, block: Block, mean: Array, used: Mask) -> _Direction:
+def _direction(rival: Estimates, block: Block, mean: Array | None, used: Mask) -> _Direction:
     noise, Z = rival.noise, block.Z[canonical_order(rival, block)][used]
+    if mean is None:
+        mean = np.ones(len(used))
     nonzero = np.maximum(np.abs(mean[used]), 1e-12 * np.abs(mean).max() + np.finfo(float).tiny)
     features = noise.features(Z, nonzero)
     at_constant = noise.constant(1.0)
@@ -105,6 +150,14 @@ def _direction(rival: Estimates, block: Block, mean: Array, used: Mask) -> _Dire
     if at_constant is None:  # as with weights: it has a shape that no parameter switches off
         columns = np.vstack([columns, noise.log_variance(theta, features)])
     return _Direction(constant_span(len(Z)).beyond(columns))
+
+
+def _directions_of_any_mean(regression: Regression, used: Mask) -> Iterator[_Direction]:
+    """Where the mean's shape is unknown, noise that follows it may follow any of its columns."""
+    columns = regression.columns
+    yield _Direction(constant_span(int(used.sum())).beyond(columns.dense[:, used]))
+    if columns.groups:
+        yield _Direction(grouped(columns.groups.groups[used]))
 
 
 def _chi_squares(z: Array, directions: list[_Direction]) -> Array:
@@ -123,29 +176,25 @@ def _largest_score(z: Array, directions: list[_Direction]) -> Array:
     return np.asarray(scores.max(axis=-1))
 
 
-def _errors(regression: Regression) -> Array:
-    """Estimate each row's error from a fit without the far rows, which smear into all residuals."""
-    fit = regression
-    for _ in range(_DELETIONS):
-        far = fit.kept & (np.abs(fit.t) > _FAR)
-        if not far.any() or fit.df - far.sum() < _LEAST_DF:
-            break
-        fit = fit.keeping(fit.kept & ~far)
-    return fit.z
+def _draw_errors(resistant: Regression, count: int, rng: np.random.Generator) -> Array:
+    """Return `count` plausible sets of errors: the residuals, and what a fit absorbs of noise."""
+    noise = rng.normal(scale=np.sqrt(resistant.variance), size=(count, len(resistant.y)))
+    return np.asarray((resistant.e + noise - resistant.span.residuals(noise)) * resistant.sd)
 
 
 def _by_shuffles(regression: Regression, directions: list[_Direction]) -> VaryingTest:
     """Shuffle the errors, and project each shuffle, so that it is smeared as the residuals are."""
     used, rng = regression.informative, np.random.default_rng(SEED)
     z, spare = regression.z[used], np.sqrt(1 - regression.leverage[used])
-    errors = _errors(regression)[used]
+    resistant = _discounting_far_rows(regression)
     observed = _largest_score(z, directions) - 1e-9
     most = int(np.clip(_SHUFFLED_VALUES // len(z), _LEAST_SHUFFLES, _MOST_SHUFFLES))
     batch = int(np.clip(_SHUFFLED_VALUES // len(z), 1, _BATCH))
     done = as_large = 0
     while done < most and as_large < _ENOUGH_AS_LARGE:
-        shuffled = np.zeros((min(batch, most - done), len(used)))
-        shuffled[:, used] = rng.permuted(np.tile(errors, (len(shuffled), 1)), axis=1)
+        errors = _draw_errors(resistant, min(batch, most - done), rng) / regression.sd
+        shuffled = np.zeros_like(errors)
+        shuffled[:, used] = rng.permuted(errors[:, used], axis=1)
         again = regression.span.residuals(shuffled)[:, used] / spare
         as_large += int((_largest_score(again, directions) >= observed).sum())
         done += len(shuffled)
