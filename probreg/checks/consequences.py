@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
+from probreg.arrays import Array
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.moments import l_moment_ratios
 from probreg.inference.linear.residuals import FULL_LEVERAGE
+
+_NUS = np.array([2.0, 4, 10, 100])
+"""From the heaviest tails that a Student fit allows to nearly normal ones."""
+
+_SCALE_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -61,8 +68,27 @@ def steering_but_sound(diagnosis: Diagnosis) -> list[object]:
 
 
 def logs_lessen_skew(diagnosis: Diagnosis) -> bool:
-    y = diagnosis.block.y[diagnosis.rows.order]
-    if y.min() <= 0 or diagnosis.skew.statistic < 0:
+    z = diagnosis.z_of_logs
+    return z is not None and abs(l_moment_ratios(z)[0]) < diagnosis.skew.statistic / 2
+
+
+def student_follows_bad_rows(diagnosis: Diagnosis) -> bool:
+    """Whether rows of high leverage would steer a Student fit too.
+
+    They would if its likelihood is higher at the fit to every row than at the fit without them.
+    """
+    if not diagnosis.influence.alarm:
         return False
-    logged = replace(diagnosis.clean, y=np.log(y), sd=np.ones(len(y)))
-    return abs(l_moment_ratios(logged.z[logged.informative])[0]) < diagnosis.skew.statistic / 2
+    full = diagnosis.full
+    without = full.keeping(~diagnosis.is_bad)
+    return _student_loglik(full.residuals) > _student_loglik(without.residuals)
+
+
+def _student_loglik(residuals: Array) -> float:
+    """Maximise over `_NUS` and the scale, the latter by EM."""
+    squares, nu = np.square(residuals), _NUS[:, None]
+    variance = np.full_like(nu, np.median(squares) + np.finfo(float).tiny)
+    for _ in range(_SCALE_ROUNDS):
+        variance = ((nu + 1) * squares / (nu + squares / variance)).mean(axis=1, keepdims=True)
+    constant = -special.betaln(nu / 2, 0.5) - np.log(nu * variance) / 2
+    return float((constant - (nu + 1) / 2 * np.log1p(squares / variance / nu)).sum(axis=1).max())

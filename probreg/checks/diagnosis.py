@@ -138,12 +138,12 @@ class Diagnosis:
         full = clean.keeping(self.rows.regression.kept)
         left_out = full.n - clean.n
         if left_out > max(_FEW_SHARE * full.n, 1) and (bend := self._bend_in(full)).alarm:
-            mended = mend(full, self.variables, terms_of(self.estimates.design)).regression
+            mended = self._mend(full).regression
             if full.n - self._without_bad_rows(mended).n < left_out / 2:
                 return bend, full
         bend = self._bend_in(clean)
         if left_out and bend.alarm and bend.p_value > _BEYOND_DOUBT:
-            mended = mend(clean, self.variables, terms_of(self.estimates.design)).regression
+            mended = self._mend(clean).regression
             if (mended.leverage[~clean.kept] > _FITTED_THROUGH).any():
                 return replace(bend, alarm=False), clean
         return bend, clean
@@ -169,7 +169,10 @@ class Diagnosis:
         regression = self._bend_test[1]
         if not self.bend.alarm:
             return Mending(changes=(), regression=regression, suffices=True)
-        return mend(regression, self.variables, terms_of(self.estimates.design))
+        return self._mend(regression)
+
+    def _mend(self, regression: Regression) -> Mending:
+        return mend(regression, self.variables, terms_of(self.estimates.design), self.rows.mean)
 
     @cached_property
     def full(self) -> Regression:
@@ -295,9 +298,23 @@ class Diagnosis:
             skew = of_every
         tails = tails_test(every if len(every) - len(sound) > _FEW_ROWS else sound)
         is_lopsided = abs(skew.statistic) > _SKEW_PER_KURTOSIS * tails_test(sound).statistic
-        is_skew = skew.alarm and (is_lopsided or not tails.alarm)
+        is_skew = skew.alarm and (is_lopsided or not tails.alarm or self._logs_are_normal())
         is_heavy = tails.alarm and not is_skew and not self.noise_shape.alarm
         return replace(skew, alarm=is_skew), replace(tails, alarm=is_heavy)
+
+    @cached_property
+    def z_of_logs(self) -> Array | None:
+        """The standardised residuals of the response's logarithm, if it has one."""
+        y = self.block.y[self.rows.order]
+        if y.min() <= 0:
+            return None
+        logged = replace(self.clean, y=np.log(y), sd=np.ones(len(y)))
+        return np.asarray(logged.z[logged.informative])
+
+    def _logs_are_normal(self) -> bool:
+        """Logarithms shorten one tail alone, so if they mend both faults, the fault was skew."""
+        z = self.z_of_logs
+        return z is not None and not (skew_test(z).alarm or tails_test(z).alarm)
 
     @property
     def skew(self) -> Outcome:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from probreg.arrays import Array
+from probreg.checks.faults.bad_rows import without_bad_rows
 from probreg.checks.faults.bend import Bend, bends, interaction_columns, next_power, power_column
 from probreg.checks.faults.outcome import LEAST_DF, LEAST_EFFECT
 from probreg.checks.faults.regression import Regression
@@ -46,7 +47,7 @@ class Mending:
     suffices: bool
 
 
-def mend(regression: Regression, variables: list[Variable], terms: Terms) -> Mending:
+def mend(regression: Regression, variables: list[Variable], terms: Terms, mean: Array) -> Mending:
     """Answer the most significant bend, and then the next, until none alarms."""
     changes: list[Change] = []
     found = bends(regression, variables)
@@ -55,7 +56,7 @@ def mend(regression: Regression, variables: list[Variable], terms: Terms) -> Men
         open_to_change = [
             b for b in found if _can_be_answered(b) and _names(b.variables) not in done
         ]
-        choices = (_best_change(regression, bend, terms) for bend in _leading(open_to_change))
+        choices = (_best_change(regression, bend, terms, mean) for bend in _leading(open_to_change))
         if (change := next(filter(None, choices), None)) is None:
             break
         changes.append(change)
@@ -66,9 +67,10 @@ def mend(regression: Regression, variables: list[Variable], terms: Terms) -> Men
 
 
 def _after(change: Change, variable: Variable) -> Variable:
-    """A variable that has become a spline is tested with more knots, as the refit would be."""
+    """A variable that has become a spline is tested as the refit's check would recover it."""
     if change.kind == "spline" and change.variables[0].name == variable.name:
-        return replace(variable, positions=range(change.size))
+        values = np.arange(1, change.size + 1) @ change.columns
+        return replace(variable, values=values, positions=range(change.size))
     return variable
 
 
@@ -86,7 +88,7 @@ def _leading(found: list[Bend]) -> list[Bend]:
     return sorted(found, key=lambda bend: not (bend.alarm and bend.kind == "intercept"))
 
 
-def _best_change(regression: Regression, bend: Bend, terms: Terms) -> Change | None:
+def _best_change(regression: Regression, bend: Bend, terms: Terms, mean: Array) -> Change | None:
     """Take the simplest curve that leaves no bend along the variable, or else the closest."""
     if bend.kind == "intercept":
         return Change("intercept", (), np.ones((1, len(regression.y))))
@@ -99,12 +101,20 @@ def _best_change(regression: Regression, bend: Bend, terms: Terms) -> Change | N
     tried = [(change, larger) for change, larger in tried if 1 <= larger.df < regression.df]
     tried.sort(key=lambda pair: (-pair[1].df, pair[1].rss))
     for change, larger in tried:
-        if larger.df < LEAST_DF or not _still_bends(larger, _after(change, variable)):
+        if larger.df < LEAST_DF or not _still_bends(larger, _after(change, variable), mean):
             return change
     return min(tried, key=lambda pair: _bic(pair[1]))[0] if tried else None
 
 
-def _still_bends(regression: Regression, variable: Variable) -> bool:
+def _still_bends(regression: Regression, variable: Variable, mean: Array) -> bool:
+    """Look as the refit's check would: a closer curve can expose a far row that hid a bend."""
+    if _shows_bend(regression, variable):
+        return True
+    clean = without_bad_rows(regression.keeping(np.ones_like(regression.kept)), [variable], mean)
+    return clean.n < regression.n and _shows_bend(clean, variable)
+
+
+def _shows_bend(regression: Regression, variable: Variable) -> bool:
     found = bends(regression, [variable])
     return any(test.p_value < _MARGIN and test.effect > LEAST_EFFECT for test in found)
 

@@ -22,6 +22,8 @@ from probreg.variance.function import Features
 SEED = 0
 """Whatever is drawn at random is drawn from this, so that a verdict never changes."""
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 _CODED_FROM = 30
 """Levels from which a factor is quicker to hold as codes than as dummies."""
 
@@ -75,13 +77,18 @@ def normal_scores(z: Array, density: Density) -> Array:
 
 
 def _completed(z: Array, censoring: Array | None) -> Array:
-    """Draw each censored row's value from the normal tail beyond its limit.
+    """Give each censored row a value from the normal tail beyond its limit.
 
-    If the model is right, the values are then normal, as if none were censored.
+    If the model is right, the values are then normal, as if none were censored. They are at evenly
+    spread quantiles of the tails: random ones, from a fixed seed, would put the same freak in
+    every data set. The golden ratio deals them out, in step with no trend along the rows.
     """
     if censoring is None:
         return z
-    log_share = -np.random.default_rng(SEED).exponential(size=len(z))  # the log of a uniform
+    count = np.count_nonzero(censoring)
+    ranks = np.argsort(np.argsort(np.arange(1, count + 1) * _GOLDEN_RATIO % 1))
+    log_share = np.zeros(len(z))
+    log_share[censoring != 0] = np.log((ranks + 0.5) / count)
     drawn = -censoring * special.ndtri_exp(special.log_ndtr(-censoring * z) + log_share)
     return np.where(censoring == 0, z, drawn)
 

@@ -9,6 +9,7 @@ from probreg.checks import consequences
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.bend import Bend
 from probreg.checks.mending import Change
+from probreg.checks.suspects import FarGroup
 from probreg.design.transforms import response_of
 from probreg.errors import joined
 from probreg.report.page import Code, Note, number, p_equals
@@ -34,7 +35,11 @@ def bad_labels(diagnosis: Diagnosis) -> list[object]:
 
 def can_drop(diagnosis: Diagnosis) -> bool:
     """Whether the bad rows are few, with labels that code can name and no other row shares."""
-    labels, index = bad_labels(diagnosis), diagnosis.block.index
+    return _can_name(bad_labels(diagnosis), diagnosis)
+
+
+def _can_name(labels: list[object], diagnosis: Diagnosis) -> bool:
+    index = diagnosis.block.index
     if not 0 < len(labels) <= _ROWS_NAMED:
         return False
     return index.isin(labels).sum() == len(labels) and can_be_written(labels, index)
@@ -98,6 +103,14 @@ def shift_found(diagnosis: Diagnosis) -> str:
         return f"The estimates depend on {them}."
     before, after = number(shift.before, 3), number(shift.after, 3)
     return f"Without {them}, the coefficient of {shift.name} goes from {before} to {after}."
+
+
+def suspicion(diagnosis: Diagnosis, group: FarGroup) -> tuple[str, Recipe | None]:
+    """Describe a far group, and give the model without it if code can name its rows."""
+    labels = consequences.labels_of(diagnosis, group.places)
+    found = f"{rows_named(labels)} lie up to {group.distance:.1f} sds from the fit to the others"
+    text = f"{sentence(found)} Together that is suspect ({p_equals(group.p_value)}), but no alarm."
+    return text, Recipe.of(diagnosis).without(labels) if _can_name(labels, diagnosis) else None
 
 
 def noise_found(diagnosis: Diagnosis) -> str:
@@ -173,15 +186,21 @@ def noise_remedy(diagnosis: Diagnosis, fit: str = "fit") -> Code:
         return replace(
             recipe_for(diagnosis, drops=diagnosis.has_gross_rows), variance=variance
         ).fit()
+    return robust_remedy(diagnosis, fit)
+
+
+def robust_remedy(diagnosis: Diagnosis, fit: str) -> Code:
     code = _ROBUST if diagnosis.estimates.density.is_gaussian else _LOOK
     return Code(fit + code.text.removeprefix("fit"))
 
 
 def student_for(diagnosis: Diagnosis) -> Code | None:
-    """Skew misleads a Student fit, and it takes no censoring."""
+    """Skew and rows of high leverage mislead a Student fit, and it takes no censoring."""
     recipe = Recipe.of(diagnosis)
     has_been_tried = recipe.is_student and recipe.nu is None
     if diagnosis.skew.alarm or diagnosis.estimates.design.censoring.columns or has_been_tried:
+        return None
+    if consequences.student_follows_bad_rows(diagnosis):
         return None
     return replace(recipe, is_student=True, nu=None).fit()
 

@@ -11,11 +11,12 @@ import pandas as pd
 from probreg.checks.consequences import steering_but_sound, unjudged_rows
 from probreg.checks.diagnosis import CHECKS, Diagnosis
 from probreg.checks.screening import CHECKED_IN_FULL, Screening, screen
+from probreg.checks.suspects import far_group
 from probreg.design.blocks import Blocks
 from probreg.design.rows import Rows
 from probreg.errors import FitError, counted
 from probreg.inference.estimates import Estimates
-from probreg.report.findings import findings, rows_named, sentence
+from probreg.report.findings import findings, rows_named, sentence, suspicion
 from probreg.report.formula import describe_mean
 from probreg.report.page import Note, Page, number, p_value
 
@@ -99,7 +100,12 @@ def _limits(diagnosis: Diagnosis) -> Iterator[Note]:
     quiet = (diagnosis.outcome(name) for name in CHECKS if name not in diagnosis.alarms)
     if any(outcome.p_value < _SMALL_P for outcome in quiet):
         yield "A small p with no alarm marks a fault that is slight, or that another explains."
-    if steering := steering_but_sound(diagnosis):
+    if group := far_group(diagnosis):
+        text, without = suspicion(diagnosis, group)
+        yield from (
+            (f"{text} See whether the results rest on them:", without.fit()) if without else [text]
+        )
+    elif steering := steering_but_sound(diagnosis):
         yield (
             f"Cook's distance is above 1 for {rows_named(steering)}, but that is no alarm, as no "
             "row is too far out for the noise around it."

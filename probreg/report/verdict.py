@@ -12,15 +12,18 @@ from functools import cached_property
 
 import numpy as np
 
+from probreg.checks.consequences import steering_but_sound
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.noise_evidence import LEVEL, NoiseEvidence
 from probreg.checks.obstacles import bend_is_obstacle, rows_are_obstacle
+from probreg.checks.suspects import far_group
 from probreg.checks.varying import VaryingTest
 from probreg.errors import counted, joined
 from probreg.report import findings, ranking
 from probreg.report.findings import sentence
 from probreg.report.model_check import CAUTION, kept_caution, kept_obstacle
 from probreg.report.page import Code, Note, Page, number, p_equals
+from probreg.report.remedies import variance_following
 from probreg.report.standings import Standings
 
 _NO_ROWS = (
@@ -56,13 +59,14 @@ class _Verdict:
             yield f"{_NO_ROWS} For the remedy, fit again in memory, on a sample if need be."
             return
         yield " ".join(self._slight_faults())
+        yield from self._suspect_rows()
         yield " ".join(self._noise())
         yield " ".join(ranking.recommendation(self.standings, is_checked=bool(self.of_best)))
         if self.evidence:
             yield " ".join(ranking.changes(self.standings, self.evidence))
         yield " ".join(self._what_remains())
         if self._misses_shape and self.of_best:
-            yield findings.noise_remedy(self.of_best, f"comparison.fits[{self.standings.best!r}]")
+            yield self._noise_remedy(self.of_best)
 
     @cached_property
     def evidence(self) -> NoiseEvidence | None:
@@ -154,8 +158,25 @@ class _Verdict:
         if best and best.outcome("bend").alarm:
             size = number(best.bend.effect, 2)
             yield (
-                f"The mean bends slightly, by {size} noise sds (see check()). That is too little "
-                "to be taken for noise, so what follows stands."
+                f"The mean bends slightly, by {size} noise sds (see the best fit's check()). That "
+                "is too little to be taken for noise, so what follows stands."
+            )
+
+    def _suspect_rows(self) -> Iterator[Note]:
+        """Name the rows that raise no alarm, but that the best fit may only be discounting."""
+        constant, evidence = self.of_constant, self.evidence
+        if not (constant and evidence) or constant is self.of_best:
+            return
+        doubt = "A variance model may only be discounting"
+        if group := far_group(constant):
+            text, without = findings.suspicion(constant, group)
+            yield f"{text} {doubt} them{', so try without them too:' if without else '.'}"
+            if without:
+                yield without.compare_variances() if self.standings.is_search else without.fit()
+        elif evidence.noise == "unclear" and (labels := steering_but_sound(constant)):
+            yield (
+                f"In {evidence.constant_name!r}, Cook's distance is above 1 for "
+                f"{findings.rows_named(labels)}. {doubt} {'it' if len(labels) == 1 else 'them'}."
             )
 
     # Whether the noise varies
@@ -200,6 +221,14 @@ class _Verdict:
                 yield f"That fit's check() finds that {joined(list(left))}, and gives the remedy."
             if self._misses_shape:
                 yield f"Under that fit, {findings.noise_found(best)}. To allow for it:"
+
+    def _noise_remedy(self, best: Diagnosis) -> Code:
+        """A variance model that has just lost is no remedy."""
+        fit = f"comparison.fits[{self.standings.best!r}]"
+        tried = [candidate.estimates.variance for candidate in self.standings.fits.values()]
+        if variance_following(best.estimates, best.noise_shape) in tried:
+            return findings.robust_remedy(best, fit)
+        return findings.noise_remedy(best, fit)
 
     def _unchecked(self) -> Iterator[str]:
         yield _NO_ROWS

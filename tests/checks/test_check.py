@@ -7,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
+from statsmodels.datasets import ccard
 
 import probreg as pr
 from probreg.checks.faults.moments import l_moment_ratios
@@ -266,3 +267,30 @@ def test_a_remedy_drops_only_rows_whose_labels_it_can_write(index, is_dropped):
     fit = Gaussian("y ~ x + g").fit(data)
     first, *_ = run_remedies(fit.check(), data=data, fit=fit)
     assert first.n_obs == 199 if is_dropped else "studentized" in first
+
+
+@pytest.mark.parametrize(("y", "is_offered"), [(52, False), (10, True)])
+def test_a_student_fit_is_offered_only_if_it_would_discount_the_bad_rows(y, is_offered):
+    data = line(60)
+    data.loc[:4, "x"], data.loc[:4, "y"] = 25 + data["z"][:5] / 5, y + data["e"][:5]
+    check = Gaussian("y ~ x").fit(data).check()
+    assert "influence" in check.alarms
+    assert ("StudentLinearModel" in str(check)) == is_offered
+    assert (abs(pr.StudentLinearModel("y ~ x").fit(data).coef["x"] - 2) < 0.2) == is_offered
+
+
+def test_a_long_right_tail_that_logarithms_mend_is_skew():
+    data = ccard.load_pandas().data
+    check = Gaussian("AVGEXP ~ AGE + INCOME + INCOMESQ + OWNRENT").fit(data).check()
+    assert check.alarms == ["skew"]
+    assert run_remedies(check, data=data)[0].check().alarms == []
+
+
+@pytest.mark.one_python
+def test_censored_rows_bring_no_skew_of_their_own():
+    x, rng, skews = np.linspace(1, 12, 24), np.random.default_rng(0), []
+    for y in 1 + 2 * x + rng.normal(size=(100, 24)):
+        data = {"x": x, "y": np.maximum(y, 9.6), "low": y < 9.6}
+        table = Gaussian("y ~ x", left_censored="low").fit(data).check().table
+        skews.append(table.loc["skew", "statistic"])
+    assert stats.ttest_1samp(skews, 0).pvalue > 0.001

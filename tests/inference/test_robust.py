@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import stats
+from scipy import optimize, stats
 
 import probreg as pr
 from probreg.inference.linear import robust_df
@@ -96,6 +96,24 @@ def test_student_errors_approach_the_m_estimators_sandwich():
     k = 4 * fitted.noise_scale.to_numpy() ** 2
     bread = np.linalg.inv(X.T * ((k - r**2) / (k + r**2) ** 2) @ X)
     assert_allclose(fitted.cov("robust"), bread @ (X.T * (r / (k + r**2)) ** 2 @ X) @ bread, 0.01)
+
+
+def test_student_errors_use_each_rows_residual_from_the_fit_without_it():
+    data = every_column(60)
+    fitted = pr.StudentLinearModel("heavy ~ x", nu=2).fit(data)
+    X, y = np.column_stack([np.ones(60), data["x"]]), data["heavy"].to_numpy()
+    k, r = 2 * fitted.noise_scale.iloc[0] ** 2, fitted.residuals.to_numpy()
+
+    def deleted(i):
+        rest = np.arange(60) != i
+        found = optimize.minimize(
+            lambda w: np.log(k + (y - X @ w)[rest] ** 2).sum(), fitted.coef.to_numpy()
+        )
+        return y[i] - X[i] @ found.x
+
+    scores = np.array([deleted(i) for i in range(60)]) / (k + r**2)
+    bread = np.linalg.inv(X.T * ((k - r**2) / (k + r**2) ** 2) @ X)
+    assert_allclose(fitted.cov("robust"), bread @ (X.T * scores**2 @ X) @ bread, 0.01)
 
 
 def test_noise_that_depends_on_the_mean_adds_the_distance_from_least_squares():

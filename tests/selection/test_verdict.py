@@ -1,12 +1,16 @@
 """What the verdict must say of data with well-known faults, and of simulated ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from statsmodels.datasets import spector, statecrime
 
 import probreg as pr
+from probreg.checks.noise_evidence import Candidate, NoiseEvidence
 from tests.checks.data import line, run_remedies, said, with_fault
 from tests.examples import MODELS, every_column
 from tests.outside import needs_reference, read_csv
@@ -45,9 +49,7 @@ def test_a_fault_comes_first_and_no_fit_is_recommended(name, formula, fault):
     assert fault.lower() in said(comparison.fits["constant"].check()).lower()
     if name != "diamonds":  # its remedy takes several seconds to fit
         again = run_remedies(comparison, data=data)[0]
-        if fault in words(again):  # a weak remnant of a bend may take a second round
-            again = run_remedies(again, data=data)[0]
-        assert fault not in words(again)
+        assert "does not hold" not in words(again)
 
 
 @needs_reference
@@ -239,3 +241,56 @@ def test_other_tails_are_not_taken_for_noise_that_varies():
     heavy = pr.StudentLinearModel(formula, nu=2).fit(data)
     light = pr.StudentLinearModel(formula, "~ x", nu=50).fit(data)
     assert pr.compare({"heavy": heavy, "light": light}).noise == "constant"
+
+
+@needs_reference
+def test_the_four_suspect_days_of_the_stack_loss_plant_are_named():
+    data = real("stackloss")
+    comparison = pr.compare_variances("loss ~ air + water + acid", data)
+    check = comparison.fits["constant"].check()
+    assert words(comparison).startswith("Rows 3, 20, 2 and 0 lie")
+    assert "Rows 3, 20, 2 and 0 lie" in said(check)
+    (without,) = run_remedies(check, data=data)
+    assert set(data.index) - set(without.fitted.index) == {0, 2, 3, 20}
+
+
+def test_a_row_that_a_doubtful_variance_model_discounts_is_named():
+    states = statecrime.load_pandas().data
+    comparison = pr.compare_variances("murder ~ poverty + hs_grad + single + urban", states)
+    assert comparison.noise == "unclear"
+    assert "District of Columbia" in words(comparison)
+
+
+def test_a_candidate_that_lost_is_not_the_remedy():
+    data = spector.load_pandas().data
+    comparison = pr.compare_variances("GRADE ~ GPA + TUCE + PSI", data)
+    assert (comparison.noise, comparison.best) == ("varies", "constant")
+    (remedy,) = run_remedies(comparison, comparison=comparison, data=data)
+    assert remedy.equals(comparison.fits["constant"].coef_table(cov="robust"))
+
+
+def false_alarms(data, formula, variance, responses):
+    """The test reads only the rival's columns, so one fit of it serves every response."""
+    rival, p_values = Gaussian(formula, variance).fit(data.assign(y=responses[0])), []
+    for y in responses:
+        flat = Gaussian(formula).fit(data.assign(y=y))
+        rows = replace(rival._rows, kept=replace(rival._rows.kept, y=y))
+        rivals = {"rival": Candidate(rival._estimates, rows)}
+        evidence = NoiseEvidence("flat", Candidate(flat._estimates, flat._rows), rivals)
+        p_values.append(evidence.test.p_value)
+    return stats.binomtest(int(np.sum(np.array(p_values) <= 0.05)), len(p_values), 0.05)
+
+
+@pytest.mark.one_python
+def test_a_mean_that_only_follows_skewed_errors_does_not_explain_their_size():
+    data = pd.DataFrame({"g": np.resize(list("abcdefghijkl"), 72)})
+    responses = 50 + np.random.default_rng(0).gamma(2, size=(100, 72))
+    assert false_alarms(data, "y ~ g", pr.PowerOfMean(sd_power=1), responses).pvalue > 0.01
+
+
+@pytest.mark.one_python
+def test_outliers_in_small_blocks_are_not_taken_for_varying_noise():
+    data, rng = line(60).assign(g=np.arange(60) // 4), np.random.default_rng(0)
+    errors = rng.normal(size=(100, 60)) * np.where(rng.random((100, 60)) < 0.05, 8, 1)
+    responses = 2 * data["x"].to_numpy() + errors
+    assert false_alarms(data, "y ~ x + C(g)", pr.ByGroup("g"), responses).pvalue > 0.01

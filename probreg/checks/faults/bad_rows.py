@@ -102,12 +102,19 @@ def _peeled(regression: Regression) -> Regression:
     return regression
 
 
-def _grown_from_core(full: Regression, variables: list[Variable], mean: Array) -> Regression:
-    """Fit the rows that agree best, and add every row that is not bad by that fit, in turns."""
+def core_of(full: Regression, variables: list[Variable], mean: Array) -> Regression:
+    """Fit the rows that agree best, or all of them where no search is made."""
     if full.df < _CORE_FROM_DF or len(full.columns.dense) > _CORE_UP_TO_COLUMNS:
         return full
     cores = [_concentrated(full, distance) for distance in _distances(full, variables, mean)]
-    regression = min(cores, key=lambda core: core.rss)
+    return min(cores, key=lambda core: core.rss)
+
+
+def _grown_from_core(full: Regression, variables: list[Variable], mean: Array) -> Regression:
+    """Add to the core every row that is not bad by its fit, in turns."""
+    regression = core_of(full, variables, mean)
+    if regression is full:
+        return full
     for _ in range(_MOST_ROUNDS):
         shrink = _truncated_sd(regression.df / full.df)
         sound = ~regression.kept & ~_is_bad(regression, shrink)
