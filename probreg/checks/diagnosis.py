@@ -138,12 +138,12 @@ class Diagnosis:
         full = clean.keeping(self.rows.regression.kept)
         left_out = full.n - clean.n
         if left_out > max(_FEW_SHARE * full.n, 1) and (bend := self._bend_in(full)).alarm:
-            mended = self._mend(full).regression
+            mended = mend(full, self.variables, terms_of(self.estimates.design)).regression
             if full.n - self._without_bad_rows(mended).n < left_out / 2:
                 return bend, full
         bend = self._bend_in(clean)
         if left_out and bend.alarm and bend.p_value > _BEYOND_DOUBT:
-            mended = self._mend(clean).regression
+            mended = mend(clean, self.variables, terms_of(self.estimates.design)).regression
             if (mended.leverage[~clean.kept] > _FITTED_THROUGH).any():
                 return replace(bend, alarm=False), clean
         return bend, clean
@@ -169,9 +169,6 @@ class Diagnosis:
         regression = self._bend_test[1]
         if not self.bend.alarm:
             return Mending(changes=(), regression=regression, suffices=True)
-        return self._mend(regression)
-
-    def _mend(self, regression: Regression) -> Mending:
         return mend(regression, self.variables, terms_of(self.estimates.design), self.rows.mean)
 
     @cached_property

@@ -47,8 +47,13 @@ class Mending:
     suffices: bool
 
 
-def mend(regression: Regression, variables: list[Variable], terms: Terms, mean: Array) -> Mending:
-    """Answer the most significant bend, and then the next, until none alarms."""
+def mend(
+    regression: Regression, variables: list[Variable], terms: Terms, mean: Array | None = None
+) -> Mending:
+    """Answer the most significant bend, and then the next, until none alarms.
+
+    Given the fit's `mean`, each curve is also tried without the rows that are bad by it.
+    """
     changes: list[Change] = []
     found = bends(regression, variables)
     while found and found[0].alarm and len(changes) < _MOST_CHANGES:
@@ -88,7 +93,9 @@ def _leading(found: list[Bend]) -> list[Bend]:
     return sorted(found, key=lambda bend: not (bend.alarm and bend.kind == "intercept"))
 
 
-def _best_change(regression: Regression, bend: Bend, terms: Terms, mean: Array) -> Change | None:
+def _best_change(
+    regression: Regression, bend: Bend, terms: Terms, mean: Array | None
+) -> Change | None:
     """Take the simplest curve that leaves no bend along the variable, or else the closest."""
     if bend.kind == "intercept":
         return Change("intercept", (), np.ones((1, len(regression.y))))
@@ -106,10 +113,12 @@ def _best_change(regression: Regression, bend: Bend, terms: Terms, mean: Array) 
     return min(tried, key=lambda pair: _bic(pair[1]))[0] if tried else None
 
 
-def _still_bends(regression: Regression, variable: Variable, mean: Array) -> bool:
+def _still_bends(regression: Regression, variable: Variable, mean: Array | None) -> bool:
     """Look as the refit's check would: a closer curve can expose a far row that hid a bend."""
     if _shows_bend(regression, variable):
         return True
+    if mean is None:
+        return False
     clean = without_bad_rows(regression.keeping(np.ones_like(regression.kept)), [variable], mean)
     return clean.n < regression.n and _shows_bend(clean, variable)
 
