@@ -8,7 +8,7 @@ beside the project, Harrison and Rubinfeld's Boston tracts.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from probreg.checks.noise_evidence import LEVEL, Candidate, NoiseEvidence
 Rng = np.random.Generator
 BOSTON = Path(__file__).resolve().parents[2] / "shared" / "reference" / "data" / "boston.csv"
 
-LAYOUTS = 5
+LAYOUTS = 20
 """The test of the noise needs no candidate's estimates, so each cell reuses this many layouts."""
 
 
@@ -35,6 +35,8 @@ class Design:
 
     terms: str
     draw: Callable[[int, Rng], pd.DataFrame]
+    slope: float = 5
+    """In noise sds for each sd of the first column."""
 
     @property
     def formula(self) -> str:
@@ -49,6 +51,12 @@ def _simulated(k: int, n: int, rng: Rng, *, skewed: bool = False) -> pd.DataFram
 def _with_factors(n: int, rng: Rng) -> pd.DataFrame:
     g = rng.permutation(np.resize(list("pqrs"), n))
     return _simulated(1, n, rng).assign(g=g, h=rng.permutation(np.resize([0, 0, 1], n)))
+
+
+def _cells(n: int, rng: Rng) -> pd.DataFrame:
+    """Three levels by three, with two rows or more in each cell."""
+    cell = np.append(np.arange(9).repeat(2), rng.integers(9, size=n - 18))
+    return pd.DataFrame({"a": cell // 3, "g": np.array(list("pqr"))[cell % 3]})
 
 
 @cache
@@ -80,6 +88,7 @@ DESIGNS = {
 if BOSTON.exists():
     DESIGNS["Boston: 6 and a factor"] = Design(".", partial(_sampled, "boston"))
 FOUR = {"4 uniform": Design("a + b + c + d", partial(_simulated, 4))}
+FLAT = {"3 x 3 cells, flat mean": Design("C(a) * g", _cells, slope=0)}
 
 
 def _bend(v: np.ndarray, rng: Rng) -> np.ndarray:
@@ -93,6 +102,11 @@ def _fan(v: np.ndarray, rng: Rng) -> np.ndarray:
     return rng.normal(size=len(v)) * 4 ** (v.argsort().argsort() / len(v))
 
 
+def _step(v: np.ndarray, rng: Rng) -> np.ndarray:
+    """The sd is tripled in the highest fifth."""
+    return rng.normal(size=len(v)) * np.where(v > np.quantile(v, 0.8), 3, 1)
+
+
 def _bad_row(v: np.ndarray, rng: Rng) -> np.ndarray:
     return np.append(7, rng.normal(size=len(v) - 1))
 
@@ -104,6 +118,7 @@ NOISES: dict[str, Callable[[np.ndarray, Rng], np.ndarray]] = {
     "outliers": lambda v, rng: rng.normal(size=len(v)) * np.where(rng.random(len(v)) < 0.05, 8, 1),
     "bend": _bend,
 }
+VARYING = {"fourfold": _fan, "step": _step}
 FAULTS = {
     "bend": (_bend, ["bend"]),
     "noise shape": (_fan, ["noise_shape"]),
@@ -112,28 +127,31 @@ FAULTS = {
 }
 
 
-def _response(rows: pd.DataFrame, noise: Callable[..., np.ndarray], rng: Rng) -> np.ndarray:
+def _response(
+    design: Design, rows: pd.DataFrame, noise: Callable[..., np.ndarray], rng: Rng
+) -> np.ndarray:
     x = rows.iloc[:, 0].to_numpy(float)
     v = (x - x.mean()) / x.std()
-    return 50 + 5 * v + noise(v, rng)
+    return 50 + design.slope * v + noise(v, rng)
 
 
 def _data(design: Design, n: int, noise: Callable[..., np.ndarray], rng: Rng) -> pd.DataFrame:
     rows = design.draw(n, rng)
-    return rows.assign(y=_response(rows, noise, rng))
+    return rows.assign(y=_response(design, rows, noise, rng))
 
 
 @cache
 def _layout(name: str, n: int, number: int) -> tuple[pd.DataFrame, dict[str, Candidate]]:
     rng = np.random.default_rng([zlib.crc32(name.encode()), n, number])
-    data = _data(DESIGNS[name], n, NOISES["Gaussian"], rng)
-    return data, pr.compare_variances(DESIGNS[name].formula, data)._candidates
+    design = (DESIGNS | FLAT)[name]
+    data = _data(design, n, NOISES["Gaussian"], rng)
+    return data, pr.compare_variances(design.formula, data)._candidates
 
 
 def _varies_trial(name: str, n: int, noise: str, rng: Rng) -> dict[str, float]:
     """Give a layout's candidates a new response. The test projects it off the mean afresh."""
     data, candidates = _layout(name, n, int(rng.integers(LAYOUTS)))
-    y = _response(data, NOISES[noise], rng)
+    y = _response((DESIGNS | FLAT)[name], data, (NOISES | VARYING)[noise], rng)
     fits = {
         k: Candidate(estimates, replace(rows, kept=replace(rows.kept, y=y)))
         for k, (estimates, rows) in candidates.items()
@@ -181,17 +199,29 @@ def _percent(trial: Trial, label: str, sets: int, mapper: Mapper) -> str:
 
 
 def varies_rates(sets: int, mapper: Mapper = map) -> pd.DataFrame:
-    """How often ``noise == "varies"`` when it is constant."""
+    """How often ``noise == "varies"`` when it is constant. The hardest size gets the most sets."""
+    sizes = {20: sets // 2, 50: sets, 200: sets // 2}
+    return _rejections(DESIGNS | FLAT, sizes, NOISES, mapper)
+
+
+def power_rates(sets: int, mapper: Mapper = map) -> pd.DataFrame:
+    """How often ``noise == "varies"`` when it does."""
+    return _rejections(DESIGNS, {20: sets, 50: sets}, VARYING, mapper)
+
+
+def _rejections(
+    designs: Iterable[str], sizes: dict[int, int], noises: Collection[str], mapper: Mapper
+) -> pd.DataFrame:
     return pd.DataFrame(
         {"Predictors": name, "Rows": n}
         | {
             noise: _percent(
                 partial(_varies_trial, name, n, noise), f"{name} {n} {noise}", sets, mapper
             )
-            for noise in NOISES
+            for noise in noises
         }
-        for name in DESIGNS
-        for n in (20, 50, 200)
+        for name in designs
+        for n, sets in sizes.items()
     )
 
 
@@ -252,6 +282,7 @@ def headline_rates(sets: int, mapper: Mapper = map) -> pd.DataFrame:
 
 STUDIES = {
     "varies": varies_rates,
+    "power": power_rates,
     "best": best_rates,
     "alarms": alarm_rates,
     "other-alarms": other_alarm_rates,
