@@ -19,8 +19,7 @@ from probreg.arrays import Array, invert, r_factor
 from probreg.design.centring import Centring
 from probreg.likelihood.grouped import WIDE
 from probreg.likelihood.problem import Problem
-from probreg.likelihood.work import Coordinates, StandIns, WorkBlock
-from probreg.tables.parts import InMemory, Passes
+from probreg.likelihood.work import Coordinates, StandIns
 
 _FULL_LEVERAGE = 1 - 1e-11
 
@@ -30,8 +29,8 @@ class _Absorbed(Problem):
     rows: StandIns
 
     @cached_property
-    def sufficient(self) -> Passes[WorkBlock]:
-        return InMemory([self.rows])
+    def stand_ins(self) -> StandIns:
+        return self.rows
 
 
 def absorbed(problem: Problem, *, restricted: bool) -> Problem | None:

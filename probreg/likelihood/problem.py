@@ -64,10 +64,15 @@ class Problem:
     @cached_property
     def sufficient(self) -> Passes[WorkBlock]:
         """The same Gaussian likelihood, in its quickest form. Sums must heed the rows' counts."""
-        if self._keeps_codes:
+        if self.stand_ins is None and self._keeps_codes:
             return InMemory(
                 [CodedWork(self.coordinates, self.noise, True, only_part(self.blocks.parts))]
             )
+        return self.fewest_rows
+
+    @property
+    def fewest_rows(self) -> Passes[WorkBlock]:
+        """As `sufficient`, but always with a matrix of columns."""
         return self.passes if self.stand_ins is None else InMemory([self.stand_ins])
 
     @cached_property

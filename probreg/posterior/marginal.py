@@ -10,7 +10,7 @@ likelihood. One Cholesky factor for each draw gives all of it. With ``A = [X y]`
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import add
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ import numpy as np
 
 from probreg.arrays import Array, Mask
 from probreg.likelihood import gaussian
+from probreg.likelihood.absorbed import absorbed
+from probreg.likelihood.problem import Problem
 from probreg.likelihood.work import WorkBlock
 from probreg.posterior.target import MOST_POINTS, Target, in_chunks
 
@@ -40,6 +42,11 @@ class Marginal(Target):
     fitted: Array
     """``theta`` at the restricted maximum."""
 
+    @cached_property
+    def _smallest(self) -> Problem:
+        """One with the same posterior of ``theta``, and as few coefficients as can be."""
+        return absorbed(self.problem, restricted=True) or self.problem
+
     @property
     def batch(self) -> int:
         return int(np.clip(_BATCH_CELLS // (self.problem.p + 1) ** 2, 1, MOST_POINTS))
@@ -47,24 +54,23 @@ class Marginal(Target):
     def complete(self, points: Array, rng: np.random.Generator) -> Array:
         """Draw the coefficients, which given ``theta`` are ``R^-1 (z + standard normals)``."""
         theta = self.prior.to_params(points)
-        L = self._factorise(theta)[1]
+        L = self._factorise(self.problem, theta)[1]
         z = L[:, -1, :-1] + rng.standard_normal((len(L), self.problem.p))
         delta = np.linalg.solve(L[:, :-1, :-1].mT, z[..., None])[..., 0]
         return np.hstack([delta, theta])
 
     def loglik(self, params: Array) -> Array:
-        return self._factorise(params)[0]
+        return self._factorise(self._smallest, params)[0]
 
     def loglik_and_score(self, params: Array) -> tuple[Array, Array]:
-        loglik, L = self._factorise(params)
+        loglik, L = self._factorise(self._smallest, params)
         inverse = np.linalg.inv(L)
         inverse[:, -1] *= L[:, -1, -1:]  # so that the last row gives the residual
-        return loglik, self.problem.passes.reduce(partial(_score, params, inverse), add)
+        return loglik, self._smallest.fewest_rows.reduce(partial(_score, params, inverse), add)
 
-    def _factorise(self, theta: Array) -> tuple[Array, Array]:
+    def _factorise(self, problem: Problem, theta: Array) -> tuple[Array, Array]:
         """Return the restricted log-likelihood, up to a constant, and ``L``."""
-        problem = self.problem
-        sums = problem.passes.reduce(partial(_Sums.of, theta, self.fitted), _Sums.merge)
+        sums = problem.fewest_rows.reduce(partial(_Sums.of, theta, self.fitted), _Sums.merge)
         gram = sums.gram
         usable = (sums.highest - sums.lowest < _TRUSTED_SPAN) & np.isfinite(gram.sum(axis=(1, 2)))
         gram[~usable] = np.eye(problem.p + 1)
@@ -101,7 +107,8 @@ class _Sums(NamedTuple):
                 gram = (A * weights[:, None]) @ A.T
             else:
                 gram = (weights @ products).reshape(-1, k, k)
-            return gram, change.sum(axis=1), change.max(axis=1), change.min(axis=1)
+            total = (change * work.counts).sum(axis=1)
+            return gram, total, change.max(axis=1), change.min(axis=1)
 
         return cls(*in_chunks(measure, theta, cells=n if by_products else n * k))
 
@@ -128,5 +135,5 @@ def _cholesky_each(grams: Array, usable: Mask) -> tuple[Array, Mask]:
 def _score(theta: Array, inverse: Array, work: WorkBlock) -> Array:
     """The restricted score is the plain one, with each row's leverage ``h`` added to ``e^2``."""
     e2_plus_h = np.square(inverse @ work.A).sum(axis=1) * np.exp(-work.log_variance(theta))
-    by_log_variance, _ = gaussian.by_log_variance(e2_plus_h)
+    by_log_variance, _ = gaussian.by_log_variance(e2_plus_h, work.counts)
     return work.noise.pull_back(theta, work.features, by_log_variance)

@@ -13,6 +13,7 @@ from probreg.likelihood.absorbed import absorbed
 from probreg.likelihood.choice import likelihood_of
 from probreg.likelihood.problem import Problem
 from probreg.likelihood.work import StandIns
+from probreg.posterior import draws
 from probreg.solvers import search
 
 
@@ -153,3 +154,20 @@ def test_groups_with_their_own_means_are_held_to_the_size_that_they_need():
     assert_allclose(table["df"], 3, rtol=1e-6)
     with pytest.raises(pr.DataError, match="470 variance parameters and 470 coefficients"):
         pr.StudentLinearModel("y ~ 0 + C(g)", pr.ByGroup("g")).fit(data)
+
+
+@pytest.mark.parametrize(
+    ("formula", "sizes"),
+    [("y ~ x", [2000, 30, 5]), ("y ~ C(g)", [8] * 35), ("y ~ x + C(g)", [8] * 35)],
+)
+def test_the_posterior_of_the_variances_is_the_restricted_likelihood(formula, sizes, monkeypatch):
+    result = pr.GaussianLinearModel(formula, pr.ByGroup("g")).fit(grouped(sizes))
+    target, _ = draws._marginal(result._estimates, result._rows.blocks)
+    assert target.problem.stand_ins is not None
+    theta = target.fitted + np.random.default_rng(0).normal(size=(3, len(sizes)))
+    loglik, score = target.loglik_and_score(theta)
+    monkeypatch.setattr(Problem, "has_group_statistics", False)
+    by_rows = likelihood_of(result._estimates.problem(result._rows.blocks), restricted=True)
+    points = [by_rows.at(each) for each in theta]
+    assert_allclose(np.diff(loglik), np.diff([point.value for point in points]), rtol=1e-9)
+    assert_allclose(score, [point.score for point in points], rtol=1e-8, atol=1e-8)
