@@ -39,12 +39,20 @@ class Group(NamedTuple):
 
 def _r_rows(rows: Array) -> Array:
     """Rotate the rows into as few as their rank allows."""
-    R = np.asarray(np.linalg.qr(rows, mode="r"))
-    if R.shape[1] <= WIDE:
-        return R
+    if rows.shape[1] <= WIDE:
+        return _triangle(rows)
+    # Other groups' indicators are constant here: multiples of a column of ones.
+    varies = (rows != rows[0]).any(axis=0)
+    narrow = _triangle(np.column_stack([np.ones(len(rows)), rows[:, varies]]))
+    R = np.outer(narrow[:, 0], rows[0])
+    R[:, varies] = narrow[:, 1:]
     lengths = np.sqrt(squares(R))
     rotation, singular, _ = np.linalg.svd(R / np.where(lengths > 0, lengths, 1), False)
     return np.asarray(rotation[:, singular >= _RANK_WITHIN * singular[0]].T @ R)
+
+
+def _triangle(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def stand_ins(

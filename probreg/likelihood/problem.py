@@ -79,9 +79,12 @@ class Problem:
     def stand_ins(self) -> StandIns | None:
         if self._keeps_codes or not self.has_group_statistics:
             return None
-        make = partial(WorkBlock, self.coordinates, self.noise, False)
-        found = stand_ins(self.blocks, self.noise.groups_of, lambda block: make(block).A)
-        return StandIns(self.coordinates, self.noise, *found)
+        # The basis comes last, as its rounding would hide how few rows each group needs.
+        plain = replace(self.coordinates, basis=np.eye(self.p))
+        make = partial(WorkBlock, plain, self.noise, False)
+        A, Z, counts = stand_ins(self.blocks, self.noise.groups_of, lambda block: make(block).A)
+        A[:-1] = self.coordinates.basis.T @ A[:-1]
+        return StandIns(self.coordinates, self.noise, A, Z, counts)
 
     def check_size(self) -> None:
         """Refuse a problem whose moments, which REML and the intervals need, are too large."""

@@ -171,3 +171,22 @@ def test_the_posterior_of_the_variances_is_the_restricted_likelihood(formula, si
     points = [by_rows.at(each) for each in theta]
     assert_allclose(np.diff(loglik), np.diff([point.value for point in points]), rtol=1e-9)
     assert_allclose(score, [point.score for point in points], rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("coding", ["C(g)", "C(g, Sum)", "C(g, Helmert)"])
+def test_a_group_with_its_own_line_needs_three_rows_however_collinear_the_columns(coding):
+    data = grouped([60] * 35).eval("x = x + 1000")
+    result = pr.GaussianLinearModel(f"y ~ x * {coding}", pr.ByGroup("g")).fit(data)
+    assert len(result._estimates.problem(result._rows.blocks).stand_ins.block) == 3 * 35
+    own = [np.polyfit(rows.x - 1000, rows.y, 1, full=True)[1][0] for _, rows in data.groupby("g")]
+    assert_allclose(result.variance_params**2, np.array(own) / 60, rtol=1e-8)
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ x + C(g)"])
+@pytest.mark.parametrize("many", [20, np.inf])
+def test_limits_are_the_same_with_the_groups_means_absorbed(formula, many, monkeypatch):
+    result = pr.GaussianLinearModel(formula, pr.ByGroup("g")).fit(grouped([6] * 34))
+    monkeypatch.setattr(variance_limits, "_MANY_GROUPS", many)
+    quick = result.variance_table(level=0.9)
+    monkeypatch.setattr(variance_limits, "absorbed", lambda problem, restricted: None)
+    assert_allclose(quick, result.variance_table(level=0.9), rtol=1e-6)

@@ -66,7 +66,7 @@ class _OneGroup:
         self.j = j
         own = top.groups == j
         P, singular, _ = np.linalg.svd(top.U[:, own], full_matrices=False)
-        kept = singular > _RANK_WITHIN * singular[0]
+        kept = singular > _RANK_WITHIN * singular.max(initial=0)
         self.lam = singular[kept] ** 2
         self.Y = P[:, kept].T @ top.U
         self.c = self.Y[:, own] @ top.e[own]

@@ -35,11 +35,13 @@ _RULE = Newton(tol=1e-5)
 
 @dataclass(frozen=True)
 class _Slice:
-    """The likelihood on the plane ``anchor + basis @ params``."""
+    """The likelihood on a plane, where one parameter is ``anchor + slopes @`` the others."""
 
     whole: Objective
-    anchor: Array
-    basis: Array
+    pivot: int
+    """Which parameter that is."""
+    anchor: float
+    slopes: Array
     bounds: Bounds
 
     @property
@@ -47,24 +49,30 @@ class _Slice:
         return self.whole.problem
 
     def at(self, params: Array) -> Point | None:
-        point, N = self.whole.at(self.anchor + self.basis @ params), self.basis
+        point = self.whole.at(np.insert(params, self.pivot, self.anchor + self.slopes @ params))
         if point is None:
             return None
         return replace(
             point,
             params=params,
             bounds=self.bounds,
-            score=point.score @ N,
-            observed=N.T @ point.observed @ N,
-            expected=N.T @ point.expected @ N,
-            metric=N.T @ point.metric @ N,
+            score=self._along(point.score),
+            observed=self._along(self._along(point.observed).T),
+            expected=self._along(self._along(point.expected).T),
+            metric=self._along(self._along(point.metric).T),
             steepest=None,
             whole=point,
         )
 
     def log_variance_change(self, point: Point, step: Array) -> float:
         assert point.whole is not None
-        return self.whole.log_variance_change(point.whole, self.basis @ step)
+        whole_step = np.insert(step, self.pivot, self.slopes @ step)
+        return self.whole.log_variance_change(point.whole, whole_step)
+
+    def _along(self, derivatives: Array) -> Array:
+        """Apply the chain rule to the last axis."""
+        by_pivot = derivatives[..., self.pivot, None]
+        return np.asarray(np.delete(derivatives, self.pivot, axis=-1) + by_pivot * self.slopes)
 
 
 @dataclass(frozen=True)
@@ -153,13 +161,16 @@ class Profile:
     def _best_at(self, value: float, near: Point) -> Point | None:
         size, pivot = len(self.row), self._pivot
         others = np.delete(np.arange(size), pivot)
-        anchor = np.zeros(size)
-        anchor[pivot] = value / self.row[pivot]
+        anchor = value / self.row[pivot]
         if not len(others):
-            return self.likelihood.at(anchor)
-        basis = np.eye(size)[:, others]
-        basis[pivot] = -self.row[others] / self.row[pivot]
-        plane = _Slice(self.likelihood, anchor, basis, near.bounds[others])
+            return self.likelihood.at(np.array([anchor]))
+        plane = _Slice(
+            whole=self.likelihood,
+            pivot=pivot,
+            anchor=anchor,
+            slopes=-self.row[others] / self.row[pivot],
+            bounds=near.bounds[others],
+        )
         run = climb(plane, self._start(value, near)[others], _RULE)
         if run is None or (run.outcome is not Outcome.CONVERGED and run.point.value > near.value):
             return None

@@ -17,6 +17,8 @@ from probreg.inference.estimates import Estimates
 from probreg.inference.maxima import found_rivals, found_top
 from probreg.inference.noise.group_limits import group_limits
 from probreg.inference.noise.profile_limits import Profile
+from probreg.likelihood.absorbed import absorbed
+from probreg.likelihood.choice import likelihood_of
 from probreg.likelihood.objective import Likelihood, Point
 from probreg.likelihood.work import WorkBlock
 from probreg.progress import progress
@@ -41,16 +43,18 @@ def limits_at_cuts(estimates: Estimates, blocks: Blocks, cuts: Array) -> Array:
         likelihood, top = found_top(estimates, blocks)
         rows = np.pad(parameters.matrix, [(0, 0), (top.noise_part.start, 0)])
         limits = _wald_limits(likelihood, top, rows, cuts)
-        others = []
+        maxima = [top]
         if np.isnan(limits).any():
-            others = found_rivals(estimates, likelihood, top, cuts.max() ** 2 / 2)
-        if others:
+            maxima += found_rivals(estimates, likelihood, top, cuts.max() ** 2 / 2)
+            likelihood, maxima = _with_own_means_absorbed(likelihood, maxima)
+        if len(maxima) > 1:
             limits[:] = np.nan
         elif np.isnan(limits).any() and _has_many_groups(estimates):
-            limits = np.where(np.isnan(limits), group_limits(likelihood.problem, top, cuts), limits)
+            of_groups = group_limits(likelihood.problem, maxima[0], cuts)
+            limits = np.where(np.isnan(limits), of_groups, limits)
         for j in range(len(parameters)):
             if np.isnan(limits[:, j]).any():
-                limits[:, j] = _profile_limits(likelihood, [top, *others], rows[j], cuts[j])
+                limits[:, j] = _profile_limits(likelihood, maxima, rows[j], cuts[j])
             bar.update()
     return np.sort(parameters.from_linear(limits), axis=0).T
 
@@ -60,6 +64,18 @@ def chi_square_limits(estimates: Estimates, level: float) -> Array:
     df, tails = estimates.residual_df, np.array([1 - level, 1 + level]) / 2
     linear = estimates.uncertainty.theta + np.log(df / special.chdtri(df, tails))[:, None]
     return estimates.noise.parameters.from_linear(linear).T
+
+
+def _with_own_means_absorbed(
+    likelihood: Likelihood, maxima: list[Point]
+) -> tuple[Likelihood, list[Point]]:
+    """Turn to a likelihood that differs by a constant and is quicker, if there is one."""
+    problem = absorbed(likelihood.problem, restricted=True)
+    if problem is None:
+        return likelihood, maxima
+    smaller = likelihood_of(problem, restricted=True)
+    points = [point for maximum in maxima if (point := smaller.at(maximum.theta))]
+    return (smaller, points) if len(points) == len(maxima) else (likelihood, maxima)
 
 
 def _has_many_groups(estimates: Estimates) -> bool:
