@@ -27,7 +27,8 @@ from probreg.prediction import calibration, predict, quantiles, scores, simulati
 from probreg.report.agreement import StatsmodelsCheck
 from probreg.report.figures import diagnostics, plots
 from probreg.report.formula import describe_mean
-from probreg.report.model_check import ModelCheck, caution_line, model_check
+from probreg.report.kept_check import check_to_keep
+from probreg.report.model_check import ModelCheck, model_check
 from probreg.report.page import Summary
 from probreg.report.summary import summary_page
 from probreg.saving import file as saved_file
@@ -490,7 +491,8 @@ class Fit:
     def check(self) -> ModelCheck:
         """Look for a bend in the mean, a wrong shape of noise, bad rows, skew and heavy tails.
 
-        The result has ``table`` and ``alarms``, and prints what is wrong and the remedy.
+        The result has ``table`` and ``alarms``, and prints what is wrong and the remedy. A fit
+        that was loaded, or made on Dask, gives the check that it kept, which names no rows.
 
         Examples
         --------
@@ -601,7 +603,8 @@ class Fit:
 
 def without_rows(estimates: Estimates, blocks: Blocks) -> Estimates:
     """Work out all that a fit must keep once its rows are gone."""
-    return detached.self_contained(estimates, blocks, caution=caution_line(estimates, blocks))
+    caution, check = check_to_keep(estimates, blocks)
+    return detached.self_contained(estimates, blocks, caution=caution, check=check)
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -50,7 +50,7 @@ OF_LEAST_SQUARES = {
 }
 OF_THE_ROWS = ROBUST | EMPIRICAL | {
     *("fitted", "residuals", "noise_sd", "noise_scale", "simulate", "back_calculate"),
-    *("check", "influence", "test_constant_variance", "check_statsmodels", "plot_diagnostics"),
+    *("influence", "test_constant_variance", "check_statsmodels", "plot_diagnostics"),
 }  # fmt: skip
 
 REFUSALS = [
@@ -243,7 +243,7 @@ def test_a_fit_on_dask_answers_as_one_in_memory(kind):
 def test_a_version_1_file_answers_as_a_new_fit_or_says_to_fit_again(kind):
     case = kinds.version_1(kind)
     fresh = replace(case, fit=case.fit.model.fit(case.data))
-    lacking = OF_A_FACTOR | calls_like("^(anova|plot$|plot log)")
+    lacking = OF_A_FACTOR | calls_like("^(anova|check$|plot$|plot log)")
     if case.at:
         lacking |= calls_like("^inverse_predict|_limit")
     for name in CALLS:

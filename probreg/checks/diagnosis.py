@@ -71,6 +71,8 @@ class Diagnosis:
 
     estimates: Estimates
     block: Block
+    names_rows: bool = True
+    """False if what is said of it will outlive the rows, as in a saved file."""
 
     @cached_property
     def rows(self) -> CheckedRows:

@@ -41,8 +41,8 @@ class Screening:
     understated: Understated | None
 
 
-def screen(estimates: Estimates, blocks: Blocks) -> Screening:
-    diagnosis = Diagnosis(estimates, _rows_to_check(estimates, blocks))
+def screen(estimates: Estimates, blocks: Blocks, *, names_rows: bool = True) -> Screening:
+    diagnosis = Diagnosis(estimates, _rows_to_check(estimates, blocks), names_rows=names_rows)
     with np.errstate(all="ignore"):
         return Screening(diagnosis, diagnosis.headline, _understated(diagnosis))
 

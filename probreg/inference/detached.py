@@ -16,12 +16,14 @@ from probreg.inference.maxima import found_top
 from probreg.inference.noise.heterogeneity import cochran_q
 from probreg.inference.noise.variance_limits import variance_limits
 from probreg.inference.noise.variance_table import PRECOMPUTED_LEVEL
-from probreg.inference.precomputed import Precomputed
+from probreg.inference.precomputed import KeptCheck, Precomputed
 from probreg.inference.response_sums import ResponseSums
 from probreg.tables.sharing import sharing_passes
 
 
-def self_contained(estimates: Estimates, blocks: Blocks, caution: str | None) -> Estimates:
+def self_contained(
+    estimates: Estimates, blocks: Blocks, caution: str | None, check: KeptCheck | None
+) -> Estimates:
     with np.errstate(all="ignore"):
         limits, sandwich_matrices, restricted, response, q = sharing_passes(
             partial(variance_limits, estimates, blocks, PRECOMPUTED_LEVEL),
@@ -37,6 +39,7 @@ def self_contained(estimates: Estimates, blocks: Blocks, caution: str | None) ->
         restricted_loglik=restricted,
         response_digest=response.digest,
         caution=caution,
+        check=check,
         log_jacobian=response.log_jacobian,
         column_sums=response.column_sums,
         cochran_q=q,

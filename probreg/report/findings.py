@@ -11,7 +11,7 @@ from probreg.checks.faults.bend import Bend
 from probreg.checks.mending import Change
 from probreg.checks.suspects import FarGroup
 from probreg.design.transforms import response_of
-from probreg.errors import joined
+from probreg.errors import counted, joined
 from probreg.report.page import Code, Note, number, p_equals
 from probreg.report.remedies import Recipe, can_be_written, variance_following
 from probreg.tables.disguises import quoted
@@ -40,7 +40,7 @@ def can_drop(diagnosis: Diagnosis) -> bool:
 
 def _can_name(labels: list[object], diagnosis: Diagnosis) -> bool:
     index = diagnosis.block.index
-    if not 0 < len(labels) <= _ROWS_NAMED:
+    if not (diagnosis.names_rows and 0 < len(labels) <= _ROWS_NAMED):
         return False
     return index.isin(labels).sum() == len(labels) and can_be_written(labels, index)
 
@@ -85,10 +85,11 @@ def _evidence(diagnosis: Diagnosis, bend: Bend) -> str:
 def rows_found(diagnosis: Diagnosis) -> str:
     labels, t = bad_labels(diagnosis), abs(diagnosis.clean.t[diagnosis.bad[0]])
     distance = f"{t:,.1f}" if t < 1e6 else "millions of"
+    rows = rows_named(labels) if diagnosis.names_rows else counted(len(labels), "row")
     if len(labels) == 1:
-        found = f"{rows_named(labels)} lies {distance} sds from the fit to the others"
+        found = f"{rows} lies {distance} sds from the fit to the others"
     else:
-        found = f"{rows_named(labels)} lie up to {distance} sds from the fit to the others"
+        found = f"{rows} lie up to {distance} sds from the fit to the others"
     if diagnosis.influence.alarm:
         found += f", and {'steers' if len(labels) == 1 else 'steer'} it"
     return found

@@ -16,9 +16,10 @@ from probreg.design.blocks import Blocks
 from probreg.design.rows import Rows
 from probreg.errors import FitError, counted
 from probreg.inference.estimates import Estimates
+from probreg.inference.precomputed import KeptCheck
 from probreg.report.findings import findings, rows_named, sentence, suspicion
 from probreg.report.formula import describe_mean
-from probreg.report.page import Note, Page, number, p_value
+from probreg.report.page import Code, Note, Page, number, p_value
 
 CAUTION = "Caution:"
 """How a summary's line starts if something is wrong."""
@@ -65,31 +66,58 @@ class ModelCheck:
 def model_check(estimates: Estimates, rows: Rows | None) -> ModelCheck:
     estimates.require_noise("residuals to check")
     if rows is None:
-        raise _no_rows_error(estimates)
+        return _from_what_was_kept(estimates)
     diagnosis = Diagnosis(estimates, rows.block)
     with np.errstate(all="ignore"):
-        outcomes = [diagnosis.outcome(name) for name in CHECKS]
-        lead = [*findings(diagnosis), *_limits(diagnosis)]
-    table = pd.DataFrame(
+        lead = [*findings(diagnosis), *silence(diagnosis), *_rows_without_alarm(diagnosis)]
+        return _model_check(estimates, check_table(diagnosis), diagnosis.alarms, lead)
+
+
+def check_table(diagnosis: Diagnosis) -> pd.DataFrame:
+    outcomes = [diagnosis.outcome(name) for name in CHECKS]
+    return pd.DataFrame(
         [(outcome.statistic, outcome.p_value, outcome.alarm) for outcome in outcomes],
         index=list(CHECKS),
         columns=["statistic", "p_value", "alarm"],
     )
+
+
+def _model_check(
+    estimates: Estimates, table: pd.DataFrame, alarms: list[str], lead: list[Note]
+) -> ModelCheck:
     title = f"Check of {describe_mean(estimates)} ({counted(estimates.n_obs, 'row')})"
     page = Page(title, tables={"Check": _written(table)}, lead=lead)
-    return ModelCheck(table=table, alarms=diagnosis.alarms, _page=page)
+    return ModelCheck(table=table, alarms=alarms, _page=page)
+
+
+def _from_what_was_kept(estimates: Estimates) -> ModelCheck:
+    if not (kept := kept_check(estimates)):
+        raise _no_rows_error(estimates)
+    table = pd.DataFrame(kept.results, list(CHECKS), ["statistic", "p_value"], copy=True)
+    table["alarm"] = table.index.isin(kept.alarms)
+    notes = [Code(note.text) if note.is_code else note.text for note in kept.notes]
+    lead = [*notes, _what_is_unchecked(kept, estimates.n_obs)]
+    return _model_check(estimates, table, list(kept.alarms), lead)
+
+
+def _what_is_unchecked(kept: KeptCheck, n_obs: int) -> str:
+    text = "This fit was loaded, or made on Dask, and has no rows. It kept this check of "
+    if kept.n_rows < n_obs:
+        text += f"a fixed sample of {kept.n_rows:,}, and could not check the others for bad rows."
+    else:
+        text += "all of them."
+    return f"{text} To name rows, or to run a remedy that starts with `fit`, fit again in memory."
 
 
 def _no_rows_error(estimates: Estimates) -> FitError:
     kept = kept_caution(estimates)
     return FitError(
-        "check needs the fitted rows in memory, and a fit that was loaded from a file or made on "
-        "Dask has none. Fit again in memory, on a sample if the rows are many."
-        + (f" Its summary keeps this line: {kept}" if kept else "")
+        "check needs the fitted rows, and this fit was loaded from a file that kept no check of "
+        "them. Fit again." + (f" Its summary keeps this line: {kept}" if kept else "")
     )
 
 
-def _limits(diagnosis: Diagnosis) -> Iterator[Note]:
+def silence(diagnosis: Diagnosis) -> Iterator[Note]:
     """Say what silence does not mean."""
     if not diagnosis.has_enough_rows:
         yield "There are too few rows to check anything: it takes three more than coefficients."
@@ -100,6 +128,9 @@ def _limits(diagnosis: Diagnosis) -> Iterator[Note]:
     quiet = (diagnosis.outcome(name) for name in CHECKS if name not in diagnosis.alarms)
     if any(outcome.p_value < _SMALL_P for outcome in quiet):
         yield "A small p with no alarm marks a fault that is slight, or that another explains."
+
+
+def _rows_without_alarm(diagnosis: Diagnosis) -> Iterator[Note]:
     if group := far_group(diagnosis):
         text, without = suspicion(diagnosis, group)
         yield from (
@@ -128,9 +159,12 @@ def caution_line(estimates: Estimates, blocks: Blocks) -> str | None:
     """Write the summary's line. It names no row, as a saved fit keeps it."""
     if estimates.optimum.exact:
         return None
-    screening = screen(estimates, blocks)
+    return caution_of(screen(estimates, blocks), blocks.n)
+
+
+def caution_of(screening: Screening, n_obs: int) -> str | None:
     faults = " ".join(_faults(screening))
-    if blocks.n <= CHECKED_IN_FULL:
+    if n_obs <= CHECKED_IN_FULL:
         return f"{CAUTION} {faults}" if faults else None
     sample = f"a fixed sample of {len(screening.diagnosis.block):,} rows"
     if faults:
@@ -143,8 +177,14 @@ def kept_caution(estimates: Estimates) -> str | None:
     return estimates.precomputed.caution if estimates.precomputed else None
 
 
+def kept_check(estimates: Estimates) -> KeptCheck | None:
+    return estimates.precomputed.check if estimates.precomputed else None
+
+
 def kept_obstacle(estimates: Estimates) -> str | None:
-    """Repeat a fault of the mean or the rows, if a fit without rows has kept a caution of one."""
+    """Repeat the faults of the mean or the rows that a fit has kept: in its check, or its line."""
+    if kept := kept_check(estimates):
+        return ", and ".join(kept.obstacles) or None
     line = kept_caution(estimates) or ""
     return next((_HEADLINES[k] for k in ("bend", "influence") if _HEADLINES[k] in line), None)
 

@@ -21,7 +21,7 @@ from probreg.checks.varying import VaryingTest
 from probreg.errors import counted, joined
 from probreg.report import findings, ranking
 from probreg.report.findings import sentence
-from probreg.report.model_check import CAUTION, kept_caution, kept_obstacle
+from probreg.report.model_check import CAUTION, kept_caution, kept_check, kept_obstacle
 from probreg.report.page import Code, Note, Page, number, p_equals
 from probreg.report.remedies import variance_following
 from probreg.report.standings import Standings
@@ -54,9 +54,9 @@ class _Verdict:
         if self.faulty:
             yield from self._obstacle(self.faulty)
             return
-        if fault := self._kept_obstacle():
-            yield f"The model does not hold: {fault}. {self._withheld()}"
-            yield f"{_NO_ROWS} For the remedy, fit again in memory, on a sample if need be."
+        name = self.evidence.constant_name if self.evidence else self.standings.best
+        if fault := kept_obstacle(self.standings.fits[name].estimates):
+            yield from self._kept_obstacle(name, fault)
             return
         yield " ".join(self._slight_faults())
         yield from self._suspect_rows()
@@ -109,10 +109,14 @@ class _Verdict:
         text.append(self._withheld())
         yield from self._remedy(diagnosis, " ".join(text), drops=has_bad_rows)
 
-    def _kept_obstacle(self) -> str | None:
-        """What the check found before the rows were let go."""
-        fit = self.evidence.constant if self.evidence else self.standings.fits[self.standings.best]
-        return kept_obstacle(fit.estimates)
+    def _kept_obstacle(self, name: str, fault: str) -> Iterator[Note]:
+        """Repeat what the check found before the rows were let go."""
+        yield f"The model does not hold: {fault}. {self._withheld()}"
+        if kept_check(self.standings.fits[name].estimates):
+            yield f"{_NO_ROWS} For the remedy:"
+            yield Code(f"comparison.fits[{name!r}].check()")
+        else:
+            yield f"{_NO_ROWS} For the remedy, fit again."
 
     def _withheld(self) -> str:
         if self.standings.is_search:

@@ -16,7 +16,7 @@ import numpy as np
 from probreg.design.centring import Centring
 from probreg.design.design import Design
 from probreg.inference.estimates import Estimates
-from probreg.inference.precomputed import Precomputed
+from probreg.inference.precomputed import KeptCheck, KeptNote, Precomputed
 from probreg.inference.statistics import FitStatistics
 from probreg.inference.uncertainty import Uncertainty
 from probreg.likelihood.censored import Censored
@@ -27,7 +27,15 @@ from probreg.likelihood.student import Student
 from probreg.saving import version1
 from probreg.saving.allow_list import check_formulas
 from probreg.saving.packing import unpacked
-from probreg.saving.values import optional, read_array, read_scalar, typed, write_array, write_plain
+from probreg.saving.values import (
+    optional,
+    read_array,
+    read_scalar,
+    read_texts,
+    typed,
+    write_array,
+    write_plain,
+)
 from probreg.saving.version2_design import read_design, write_design
 from probreg.solvers.optimum import Optimum
 from probreg.variance.base import VarianceModel
@@ -213,6 +221,7 @@ def _write_precomputed(precomputed: Precomputed) -> dict[str, Any]:
         "restricted_loglik": write_array(precomputed.restricted_loglik),
         "response_digest": precomputed.response_digest,
         "caution": precomputed.caution,
+        "check": _write_check(precomputed.check) if precomputed.check else None,
         "log_jacobian": write_array(precomputed.log_jacobian),
         "column_sums": write_array(precomputed.column_sums),
         "cochran_q": write_array(precomputed.cochran_q),
@@ -223,9 +232,33 @@ def _read_precomputed(saved: dict[str, Any], p: int, r: int) -> Precomputed:
     return replace(
         version1.read_precomputed(saved, p, r),
         caution=optional(saved["caution"], str),
+        check=_read_check(saved["check"]) if saved.get("check") else None,
         log_jacobian=_read_optional_scalar(saved["log_jacobian"]),
         column_sums=None if saved["column_sums"] is None else read_array(saved["column_sums"], 3),
         cochran_q=_read_optional_scalar(saved["cochran_q"]),
+    )
+
+
+def _write_check(check: KeptCheck) -> dict[str, Any]:
+    return {
+        "n_rows": check.n_rows,
+        "results": write_array(check.results),
+        "alarms": list(check.alarms),
+        "notes": [{"text": note.text, "is_code": note.is_code} for note in check.notes],
+        "obstacles": list(check.obstacles),
+    }
+
+
+def _read_check(saved: dict[str, Any]) -> KeptCheck:
+    return KeptCheck(
+        n_rows=typed(saved["n_rows"], int),
+        results=read_array(saved["results"], 6, 2),
+        alarms=read_texts(saved["alarms"]),
+        notes=tuple(
+            KeptNote(typed(note["text"], str), is_code=typed(note["is_code"], bool))
+            for note in saved["notes"]
+        ),
+        obstacles=read_texts(saved["obstacles"]),
     )
 
 

@@ -1,4 +1,5 @@
 import html
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -186,10 +187,28 @@ def test_a_wide_factor_gives_what_dummies_give(monkeypatch):
     assert by_codes[0]["alarm"]["noise_shape"]
 
 
-def test_fits_that_cannot_be_checked_say_why(tmp_path):
-    Gaussian("y ~ x").fit(with_fault("bend")).save(tmp_path / "fit")
-    with pytest.raises(pr.FitError, match=r"needs the fitted rows.*the mean bends"):
-        pr.load(tmp_path / "fit").check()
+@pytest.mark.parametrize("fault", HEADLINES)
+def test_a_loaded_fit_keeps_its_check_and_no_rows_label(fault, tmp_path):
+    data = with_fault(fault).rename(index="patient {}".format)
+    fit = Gaussian("y ~ x + g").fit(data)
+    fit.save(tmp_path / "fit")
+    kept = pr.load(tmp_path / "fit").check()
+    pd.testing.assert_frame_equal(kept.table, fit.check().table)
+    assert kept.alarms == fit.check().alarms
+    assert "patient" not in (tmp_path / "fit").read_text()
+    run_remedies(kept, data=data, fit=fit)
+
+
+def test_a_kept_check_of_a_sample_says_so(tmp_path):
+    Gaussian("y ~ x").fit(with_fault("bend", 25_000)).save(tmp_path / "fit")
+    kept = pr.load(tmp_path / "fit").check()
+    assert kept.alarms == ["bend"]
+    assert "sample of 4,000, and could not check the others" in said(kept)
+
+
+def test_fits_that_cannot_be_checked_say_why():
+    with pytest.raises(pr.FitError, match=r"kept no check of them\. Fit again"):
+        pr.load(Path(__file__).parents[1] / "saving/saved/version2-student.json").check()
     with pytest.warns(pr.ProbregWarning), pytest.raises(pr.FitError, match="exact"):
         Gaussian().fit([1, 2, 3, 4], [2, 4, 6, 8]).check()
     few = Gaussian("y ~ x").fit(line(4)).check()

@@ -111,11 +111,14 @@ def test_error_bars_that_fail_their_test_are_not_recommended():
     assert "Use 'scatter'" in words(comparison)
 
 
-def test_fits_without_rows_still_put_a_bend_first(tmp_path):
+@pytest.mark.parametrize(
+    ("fault", "found"), [("bend", "the mean bends"), ("outlier", "1 row lies")]
+)
+def test_fits_without_rows_still_put_a_fault_first(fault, found, tmp_path):
     for name, variance in {"flat": pr.Constant(), "power": pr.Power("x")}.items():
-        Gaussian("y ~ x", variance).fit(with_fault("bend")).save(tmp_path / name)
+        Gaussian("y ~ x", variance).fit(with_fault(fault)).save(tmp_path / name)
     text = words(pr.compare({name: pr.load(tmp_path / name) for name in ("flat", "power")}))
-    assert text.startswith("The model does not hold: the mean bends.")
+    assert text.startswith(f"The model does not hold: {found}")
     assert "could not check" in text
     assert "best model" not in text
 
