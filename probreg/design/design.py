@@ -275,8 +275,12 @@ def _check_shape(design: Design, n: int) -> None:
         raise DataError("The mean has no coefficients. Give it an intercept or a predictor.")
     p, q = len(design.mean.labels), design.noise.width
     limits.check_width(p, n)
+    columns = q * p  # of all the moments, side by side
     is_by_group = isinstance(design.noise, GroupEncoder | CellEncoder)
-    limits.check_noise_width(p, q, cells=q * p if is_by_group else q * p * p)  # at the least
+    if is_by_group and p >= q and set(design.noise.columns) <= set(design.mean.columns):
+        # Each group's rows span only its own mean, the shared columns and the response.
+        columns = min(columns, n, q * (p - q + 2))
+    limits.check_noise_width(p, q, cells=p * columns)
 
 
 def _with_predictors(design: Design, summaries: ColumnSummaries | None, rows: Observed) -> Design:

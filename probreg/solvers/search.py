@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -78,7 +78,7 @@ class Search:
         runs = [run for run in self.runs if run.outcome in (Outcome.CONVERGED, *outcomes)]
         return max(runs, key=lambda run: run.point.value, default=None)
 
-    def extended(self, starts: Iterable[Array], rule: Rule) -> Search:
+    def extended(self, starts: Sequence[Array], rule: Rule) -> Search:
         found = self
         for start in starts:
             run = climb(self.likelihood, start, rule, [run.point for run in found.maxima])
@@ -90,7 +90,13 @@ class Search:
         """As `extended`, but pass over the starts that plainly lead to the highest maximum."""
         best = self.best()
         basin = Basin.of(self.likelihood.problem, best.point) if best else None
-        return self.extended((s for s in starts if not (basin and basin.contains(s))), rule)
+        found = self
+        for start in starts:
+            if not (basin and basin.contains(start)):
+                found = found.extended([start], rule)
+            elif rule.on_step:
+                rule.on_step()
+        return found
 
 
 def search(found: Search, starts: Starts, rule: Rule) -> Search:

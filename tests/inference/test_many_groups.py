@@ -154,6 +154,9 @@ def test_groups_with_their_own_means_are_held_to_the_size_that_they_need():
     assert_allclose(table["df"], 3, rtol=1e-6)
     with pytest.raises(pr.DataError, match="470 variance parameters and 470 coefficients"):
         pr.StudentLinearModel("y ~ 0 + C(g)", pr.ByGroup("g")).fit(data)
+    crossed = data.assign(h=np.arange(len(data)) % 470)
+    with pytest.raises(pr.DataError, match="470 variance parameters and 470 coefficients"):
+        pr.GaussianLinearModel("y ~ C(h)", pr.ByGroup("g")).fit(crossed)
 
 
 @pytest.mark.parametrize(
