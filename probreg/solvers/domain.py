@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from operator import or_
+from typing import NamedTuple
+
 import numpy as np
 
+from probreg.arrays import merge_r_factors, r_factor
 from probreg.likelihood import gaussian
 from probreg.likelihood.joint import JointLikelihood
 from probreg.likelihood.problem import Problem
@@ -18,12 +22,29 @@ _BRIEF = 15
 _ROUNDING = 1e-9
 
 
-def check_domain(found: Search, best: Run | None, variance: float) -> None:
+class Baseline(NamedTuple):
+    """What the check needs of all the rows. The search itself can start from a sample."""
+
+    variance: float
+    """Of the least-squares residuals."""
+    has_response_outside: bool
+    """Whether some response is outside the domain, so that means there might fit better."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Baseline:
+        R, is_outside = problem.passes.reduce_together(
+            (lambda work: r_factor(work.A.copy()), merge_r_factors),
+            (lambda work: bool(work.noise.domain.excludes(work.block.y).any()), or_),
+        )
+        return cls(variance=R[-1, -1] ** 2 / problem.blocks.n, has_response_outside=is_outside)
+
+
+def check_domain(found: Search, best: Run | None, baseline: Baseline) -> None:
     """Raise if the best means lie outside the variance function's domain."""
-    problem = found.likelihood.problem
+    problem, variance = found.likelihood.problem, baseline.variance
     noise, n = problem.noise, problem.blocks.n
     loglik = best.point.value if best else -np.inf
-    if noise.domain.is_in_doubt:
+    if baseline.has_response_outside:
         _check_outside(problem, variance, loglik)
     # A model that includes constant Gaussian noise must do at least as well as least squares.
     constant = gaussian.log_likelihood(n * np.log(variance), chi2=n, n=n)

@@ -20,7 +20,7 @@ from probreg.likelihood.work import Coordinates
 from probreg.progress import progress
 from probreg.solvers.climb import Outcome, Rule, Run
 from probreg.solvers.descent import Ascent, GradientDescent
-from probreg.solvers.domain import check_domain
+from probreg.solvers.domain import Baseline, check_domain
 from probreg.solvers.failure import is_collapsing, no_maximum
 from probreg.solvers.newton import Newton
 from probreg.solvers.optimum import Optimum, covariance_of
@@ -84,12 +84,14 @@ def fit_iteratively(
         if isinstance(solver, GradientDescent):
             rule = Ascent(max_steps=solver.max_steps, tol=solver.tol, on_step=bar.update)
         likelihood = likelihood_of(problem, restricted=method == "reml")
-        found = search(Search(likelihood), usual_starts(variance), rule)
+        find = partial(search, Search(likelihood), usual_starts(variance), rule)
         if method == "reml":
-            return _after_reml(found, variance, rule)
+            return _after_reml(find(), variance, rule)
         if noise.depends_on_mean:
-            return _after_ml_with_mean_held(found, variance, rule)
-        return _after_ml(found, variance, rule)
+            measure = partial(Baseline.of, problem)
+            found, baseline = sharing_passes(find, measure, in_memory=blocks.in_memory)
+            return _after_ml_with_mean_held(found, baseline, rule)
+        return _after_ml(find(), variance, rule)
 
 
 def usual_starts(variance: float) -> Starts:
@@ -167,10 +169,10 @@ def _reml_after_ml(found: Search, variance: float, rule: Rule) -> Maxima:
         raise
 
 
-def _after_ml_with_mean_held(found: Search, variance: float, rule: Rule) -> IterativeFit:
+def _after_ml_with_mean_held(found: Search, baseline: Baseline, rule: Rule) -> IterativeFit:
     """Where the variances depend on the mean, the intervals take the fitted means as known."""
     problem = found.likelihood.problem
-    check_domain(found, _best(found, rule), variance)
+    check_domain(found, _best(found, rule), baseline)
     run = _chosen(found, rule, "likelihood")
     optimum = _optimum(found, run, rule)
     held, point = problem.around(optimum.centred), run.point

@@ -27,7 +27,7 @@ def set_up(
     design: Design, blocks: Blocks, noise: VarianceFunction, density: Density
 ) -> tuple[Problem, float]:
     """Set the search up around ordinary least squares, and return that fit's variance too."""
-    ols = least_squares(design, blocks) if noise.depends_on_mean else _pilot_fit(design, blocks)
+    ols = _pilot_fit(design, blocks)
     variance = 0.0 if ols.is_exact else ols.rss / ols.n
     if not variance and not noise.has_floor:
         simpler = "Use Constant()" if density.is_gaussian else "Use plain Gaussian noise"

@@ -56,8 +56,6 @@ class Domain:
 
     interior: float | None = None
     """A mean well inside, towards which a start may be moved. None if no mean is outside."""
-    is_in_doubt = False
-    """Whether the responses suggest that means outside might fit better."""
 
     def excludes(self, mean: Array) -> Mask:
         return np.zeros(mean.shape, dtype=bool)

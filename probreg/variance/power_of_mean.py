@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +11,6 @@ import numpy as np
 from probreg.arrays import Array, Mask
 from probreg.design.blocks import Block, Blocks
 from probreg.design.encoders import Encoder, NumberEncoder
-from probreg.design.predictors import Predictor
 from probreg.errors import FitError
 from probreg.variance.base import LearntState, VarianceModel
 from probreg.variance.function import ByMean, Domain, Features, Pilot, VarianceFunction
@@ -71,12 +69,7 @@ class PowerOfMean(VarianceModel):
             "tilt": np.array(1 / max(logs.std(), _LEAST_LOG_SPREAD)),
             "typical": np.array(np.copysign(responses.total_size / blocks.n, responses.total)),
             "smallest": np.array(responses.smallest_size),
-            "both_signs": np.array(float(0 < responses.negatives < blocks.n)),
         }
-
-    def _trusts_sample(self, learnt: LearntState, predictors: Mapping[str, Predictor]) -> bool:
-        """A few responses of the other sign may be outside it."""
-        return bool(learnt["both_signs"])
 
     def _bind(self, encoder: Encoder, learnt: LearntState) -> VarianceFunction:
         equation = power_equation("mean", self.sd_power)
@@ -88,7 +81,6 @@ class PowerOfMean(VarianceModel):
 class _Responses(NamedTuple):
     total: float
     total_size: float
-    negatives: int
     smallest_size: float
     """Of those that are not zero."""
 
@@ -98,7 +90,6 @@ class _Responses(NamedTuple):
         return cls(
             total=block.y.sum(),
             total_size=sizes.sum(),
-            negatives=int((block.y < 0).sum()),
             smallest_size=sizes.min(initial=np.inf, where=sizes > 0),
         )
 
@@ -106,7 +97,6 @@ class _Responses(NamedTuple):
         return _Responses(
             total=self.total + other.total,
             total_size=self.total_size + other.total_size,
-            negatives=self.negatives + other.negatives,
             smallest_size=min(self.smallest_size, other.smallest_size),
         )
 
@@ -114,9 +104,8 @@ class _Responses(NamedTuple):
 class _OneSign(Domain):
     """Means on the responses' side of zero. At zero the variance vanishes."""
 
-    def __init__(self, typical: float, *, both_signs: bool) -> None:
+    def __init__(self, typical: float) -> None:
         self.interior = typical
-        self.is_in_doubt = both_signs
         self.sign = np.copysign(1, typical)
 
     def excludes(self, mean: Array) -> Mask:
@@ -148,7 +137,7 @@ class _PowerOfMean(VarianceFunction):
         self.shape_is_known = power is not None  # once the mean is held fixed
         self.parameters = self.free.parameters if power is None else Parameters.one_each(SIGMA)
         if "typical" in learnt:  # only fitting needs these, and version-1 files lack them
-            self.domain = _OneSign(float(learnt["typical"]), both_signs=bool(learnt["both_signs"]))
+            self.domain = _OneSign(float(learnt["typical"]))
             self.smallest = float(learnt["smallest"])
 
     def features(self, Z: Array, mean: Array | None) -> Features:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import probreg as pr
 from probreg import limits
+from probreg.solvers import domain
 from tests.examples import every_column
 from tests.tables.counting import CountedSource
 
@@ -47,7 +48,7 @@ def gaussian(variance, formula="y ~ x + z", **options):
         (gaussian(pr.Power("x")), 8),
         (gaussian(pr.ConstantPlusProportional("x")), 8),
         (gaussian(pr.KnownPlusScatter("err")), 8),
-        (gaussian(pr.PowerOfMean()), 12),  # REML starts afresh, once the means are held
+        (gaussian(pr.PowerOfMean()), 10),  # REML starts afresh, once the means are held
         (gaussian(pr.Weighted("w") * pr.Power("x")), 8),
         (gaussian(pr.ByGroup("g")), 4),
         (gaussian(pr.ByGroup("g"), method="reml"), 4),
@@ -85,3 +86,14 @@ def test_a_blank_outside_the_sample_is_seen(data):
     model = gaussian(pr.ConstantPlusProportional("x"))
     result = model.fit(CountedSource(data.assign(x=data["x"].mask(data.index == 1, 0)), 3).frame)
     assert result.predict({"x": 0, "z": 0})["noise_sd"].item() > 0  # and no warning of no blanks
+
+
+def test_a_response_of_the_other_sign_outside_the_sample_is_seen(data, monkeypatch):
+    checked = []
+    monkeypatch.setattr(domain, "_check_outside", lambda *arguments: checked.append(arguments))
+    model, positive = gaussian(pr.PowerOfMean()), data.assign(y=data["y"].abs())
+    model.fit(CountedSource(positive, 3).frame)
+    assert not checked
+    positive.loc[1, "y"] = -1
+    model.fit(CountedSource(positive, 3).frame)
+    assert checked
