@@ -114,6 +114,12 @@ def suspicion(diagnosis: Diagnosis, group: FarGroup) -> tuple[str, Recipe | None
     return text, Recipe.of(diagnosis).without(labels) if _can_name(labels, diagnosis) else None
 
 
+def unjudged(diagnosis: Diagnosis) -> Iterator[str]:
+    if alone := consequences.unjudged_rows(diagnosis):
+        decide = "decides" if len(alone) == 1 else "each decide"
+        yield sentence(f"{rows_named(alone)} {decide} a coefficient alone, and cannot be checked")
+
+
 def noise_found(diagnosis: Diagnosis) -> str:
     shape = diagnosis.noise_shape
     if not shape.variable:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from probreg.checks.consequences import steering_but_sound, unjudged_rows
+from probreg.checks.consequences import steering_but_sound
 from probreg.checks.diagnosis import CHECKS, Diagnosis
 from probreg.checks.screening import CHECKED_IN_FULL, Screening, screen
 from probreg.checks.suspects import far_group
@@ -17,7 +17,7 @@ from probreg.design.rows import Rows
 from probreg.errors import FitError, counted
 from probreg.inference.estimates import Estimates
 from probreg.inference.precomputed import KeptCheck
-from probreg.report.findings import findings, rows_named, sentence, suspicion
+from probreg.report.findings import findings, rows_named, suspicion, unjudged
 from probreg.report.formula import describe_mean
 from probreg.report.page import Code, Note, Page, number, p_value
 
@@ -141,9 +141,7 @@ def _rows_without_alarm(diagnosis: Diagnosis) -> Iterator[Note]:
             f"Cook's distance is above 1 for {rows_named(steering)}, but that is no alarm, as no "
             "row is too far out for the noise around it."
         )
-    if alone := unjudged_rows(diagnosis):
-        decide = "decides" if len(alone) == 1 else "each decide"
-        yield sentence(f"{rows_named(alone)} {decide} a coefficient alone, and cannot be checked")
+    yield from unjudged(diagnosis)
 
 
 def _written(table: pd.DataFrame) -> pd.DataFrame:

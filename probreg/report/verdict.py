@@ -165,6 +165,8 @@ class _Verdict:
                 f"The mean bends slightly, by {size} noise sds (see the best fit's check()). That "
                 "is too little to be taken for noise, so what follows stands."
             )
+        if best and self.standings.is_search:
+            yield from findings.unjudged(best)
 
     def _suspect_rows(self) -> Iterator[Note]:
         """Name the rows that raise no alarm, but that the best fit may only be discounting."""
@@ -193,6 +195,8 @@ class _Verdict:
 
     def _noise(self) -> Iterator[str]:
         if not (evidence := self.evidence):
+            if self.standings.skipped and len(self.standings.fits) == 1:
+                yield "No variance model could be fitted, so whether the noise varies is unknown."
             return
         ratio = p_equals(evidence.ratio_p_value) if evidence.noise in (None, "unclear") else ""
         if evidence.noise == "varies":

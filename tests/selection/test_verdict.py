@@ -264,6 +264,14 @@ def test_a_row_that_a_doubtful_variance_model_discounts_is_named():
     assert "District of Columbia" in words(comparison)
 
 
+def test_a_slope_that_rests_on_one_row_is_not_passed_in_silence():
+    x = np.append(np.full(10, 8.0), 19)
+    data = pd.DataFrame({"x": x, "y": x + np.random.default_rng(0).normal(size=11)})
+    verdict = words(pr.compare_variances("y ~ x", data))
+    assert verdict.startswith("Row 10 decides a coefficient alone")
+    assert "whether the noise varies is unknown" in verdict
+
+
 def test_a_candidate_that_lost_is_not_the_remedy():
     data = spector.load_pandas().data
     comparison = pr.compare_variances("GRADE ~ GPA + TUCE + PSI", data)
