@@ -56,7 +56,8 @@ def diamonds() -> Iterator[Row]:
         return
     data = pd.read_csv(DIAMONDS)
     model = pr.GaussianLinearModel(f"np.log(price) ~ {DIAMOND_TERMS}", f"~ {DIAMOND_TERMS}")
-    for share, seed in [(1, 0), (0.7, 0), (0.7, 1), (0.3, 0), (0.1, 0), (0.05, 0), (0.02, 0)]:
+    samples = [(1, 0), (0.7, 0), (0.7, 1), (0.3, 0), (0.1, 0), (0.05, 0), (0.02, 0), (0.01, 0)]
+    for share, seed in samples:
         rows = data.sample(frac=share, random_state=seed)
         entrants = {
             "probreg": lambda rows=rows: model.fit(rows).loglik,
