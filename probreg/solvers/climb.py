@@ -152,8 +152,17 @@ def _log_variance_change(objective: Objective, point: Point, step: Array, enough
     return bound if bound < enough else objective.log_variance_change(point, step)
 
 
+def is_confounded(point: Point) -> bool:
+    """Whether some change of ``theta`` moves no row's variance by more than rounding could."""
+    metric = point.theta_metric
+    least = _LEAST_INFORMATION * np.diag(metric.diagonal())
+    return len(metric) > 1 and cholesky(metric - least) is None
+
+
 def _is_determined(point: Point, *informations: Array) -> bool:
     """Whether the likelihood curves down in every direction by more than rounding could."""
+    if is_confounded(point):  # the metric is then no yardstick
+        return False
     free, least = point.free, _LEAST_INFORMATION * point.metric
     return not len(free) or all(
         cholesky((information - least)[free][:, free]) is not None for information in informations

@@ -12,6 +12,7 @@ from probreg.errors import SHOWN, FitError, RowList
 from probreg.likelihood.objective import Point
 from probreg.likelihood.problem import Problem
 from probreg.likelihood.work import WorkBlock
+from probreg.solvers.climb import is_confounded
 from probreg.solvers.search import SAME_LOGLIK, Search
 from probreg.tables.faults import rows_where
 
@@ -46,6 +47,12 @@ def no_maximum(search: Search, what: str, alternative: str = "") -> FitError:
             f"The {what} has no maximum: the noise sd of {_collapsing(problem, point)} collapses "
             f"to zero, as the mean can pass through them exactly, or to within 2e-9 of the other "
             f"rows' noise. {remedy}"
+        )
+    if is_confounded(point):
+        return FitError(
+            f"The {what} has no maximum: the data do not fix the noise, as its parameters cannot "
+            f"be told apart ({problem.noise.equation}). A power, for one, needs values that differ "
+            "between rows, and within groups. Fix any sd_power, or use a simpler variance model."
         )
     if len(point.params) > len(point.theta) or cholesky(point.metric) is None:
         return FitError(f"The {what} has no maximum: the data do not fix the noise. {remedy}")

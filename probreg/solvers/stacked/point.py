@@ -27,6 +27,9 @@ _CLEAR = 1e-4
 """The least curvature of a clear maximum, as a share of the metric, and its least slope or
 distance at a bound, in SEs. The ordinary solver asks for far less, so it is sure to agree."""
 
+_DISTINCT = 1e-8
+"""The least share of the metric's diagonal that it must keep in every direction."""
+
 
 class StackedPoint:
     """Each group's likelihood and its derivatives, at that group's own ``theta``."""
@@ -107,6 +110,12 @@ class StackedPoint:
         return times(self.inverse(information), self.derivatives[0])
 
     @property
+    def is_identified(self) -> Mask:
+        """Whether every change of ``theta`` moves some row's variance."""
+        diagonal = self.metric * np.eye(len(self.theta))[..., None]
+        return np.asarray(np.isfinite(invert(self.metric - _DISTINCT * diagonal)).all(axis=(0, 1)))
+
+    @property
     def is_clear_maximum(self) -> Mask:
         """Whether it curves down in every direction, and is plainly on or off each bound."""
         score, observed = self.derivatives
@@ -114,4 +123,5 @@ class StackedPoint:
         inverses = self.inverse(observed - least) + self.inverse(self.expected - least)
         se = self.metric.diagonal().T ** -0.5
         margin = np.where(self.free, (self.theta - self.lower) / se, -score * se)
-        return np.asarray(np.isfinite(inverses).all(axis=(0, 1)) & (margin > _CLEAR).all(axis=0))
+        curves_down = np.isfinite(inverses).all(axis=(0, 1))
+        return np.asarray(self.is_identified & curves_down & (margin > _CLEAR).all(axis=0))
