@@ -128,16 +128,7 @@ class LinearModel(ABC):
         """
         if not isinstance(solver, GradientDescent):
             check_choice("solver", solver, _SOLVERS)
-        with self._open(data, y, columns) as (layout, tables):
-            design, usable, blocks, dropped = learn(layout, tables)
-            estimates = self._estimate(
-                design, blocks, solver=solver, n_dropped=dropped, tables=usable
-            )
-            if is_dask_frame(data):
-                return Fit(without_rows(estimates, blocks), None, model_of)
-            table, block = only_part(usable), only_part(blocks.parts)
-            unmodelled = OtherColumns.keep(only_part(tables), set(design.columns), data, columns)
-            return Fit(estimates, Rows.keep(design, table, block, unmodelled), model_of)
+        return self._fit(data, y, columns, solver)
 
     def fit_each(self, data: Any, *, by: str | Sequence[str], columns: Any = None) -> Fits:
         """Fit each group of rows on its own. One group's failure does not stop the rest.
@@ -267,6 +258,28 @@ class LinearModel(ABC):
         """The same model, with its tails estimated."""
         shared = {field.name: getattr(self, field.name) for field in fields(LinearModel)}
         return StudentLinearModel(**shared)
+
+    def _fit(
+        self,
+        data: Any,
+        y: Any = None,
+        columns: Any = None,
+        solver: str | GradientDescent = "auto",
+        like: Rows | None = None,
+    ) -> Fit:
+        """`like` has the rows of a fit that differs only in its noise, and lends their arrays."""
+        with self._open(data, y, columns) as (layout, tables):
+            design, usable, blocks, dropped = learn(
+                layout, tables, like=like.block if like else None
+            )
+            estimates = self._estimate(
+                design, blocks, solver=solver, n_dropped=dropped, tables=usable
+            )
+            if is_dask_frame(data):
+                return Fit(without_rows(estimates, blocks), None, model_of)
+            table, block = only_part(usable), only_part(blocks.parts)
+            unmodelled = OtherColumns.keep(only_part(tables), set(design.columns), data, columns)
+            return Fit(estimates, Rows.keep(design, table, block, unmodelled), model_of)
 
     def _estimate(
         self,

@@ -120,10 +120,13 @@ class Design:
         used[np.flatnonzero(used)[unusable]] = False
         return replace(table.take(~unusable, self.columns_in(table)), used=used)
 
-    def block(self, table: Table) -> Block:
-        """Encode usable rows. Only ``X`` can be the caller's own array."""
-        y = self.response.encode(table)[:, 0]
-        X = self.mean.encode_compactly(table)
+    def block(self, table: Table, like: Block | None = None) -> Block:
+        """Encode usable rows. Only ``X`` can be the caller's own array.
+
+        `like` has the same rows, response and mean, whose arrays are then shared.
+        """
+        y = self.response.encode(table)[:, 0] if like is None else like.y
+        X = self.mean.encode_compactly(table) if like is None else like.X
         Z = self.noise.encode(table)
         return Block(
             X=X,
@@ -238,12 +241,18 @@ def array_design(
 
 
 def learn(
-    design: Design, tables: Parts[Table], *, fitting: bool = True, spanning: Table | None = None
+    design: Design,
+    tables: Parts[Table],
+    *,
+    fitting: bool = True,
+    spanning: Table | None = None,
+    like: Block | None = None,
 ) -> tuple[Design, Parts[Table], Blocks, int]:
     """Learn the design from the usable rows; return it, those rows and the number dropped.
 
     On Dask this takes one pass, and one more for stateful transforms. Rows that are few enough
     to gather come back in memory. A spline's bounds take in the rows of `spanning`, if given.
+    `like` is as for `Design.block`.
     """
     _check_roles(design)
     is_on_dask = not isinstance(tables, InMemory)
@@ -272,7 +281,7 @@ def learn(
     for encoder in (learnt.mean, learnt.noise):
         if fitting and isinstance(encoder, TermEncoder):
             require_own_slopes(encoder, rows)
-    blocks = replace(_blocks(learnt, rows), censored=censored)
+    blocks = replace(_blocks(learnt, rows, like), censored=censored)
     if design.censoring.columns:
         on_sample(partial(require_rising, learnt.response), rows.sample, rows)
     learnt = _with_predictors(learnt, summaries if is_on_dask else None, rows)
@@ -301,11 +310,11 @@ def _merge_passes(first: _FirstPass, second: _FirstPass) -> _FirstPass:
     return first[0] + second[0], both
 
 
-def _blocks(design: Design, rows: Observed) -> Blocks:
+def _blocks(design: Design, rows: Observed, like: Block | None) -> Blocks:
     width = len(design.mean.names) + len(design.noise.names) + 2
     if rows.gathered is None:
         table = only_part(rows.tables)
-        block = design.block(table)
+        block = design.block(table, like)
         if rows.counts:
             block = replace(block, strata=rows.strata(table))
         return Blocks(InMemory([block]), rows.n, width)

@@ -28,8 +28,7 @@ class OtherColumns:
         """Keep the columns that are not `modelled`, safe from later edits to their `sources`."""
         names = [name for name in given.columns if name not in modelled]
         copies = [_copied(each, given, names) for each in sources if names and is_table(each)]
-        safe = LazyColumns.joining(given.columns, *copies)
-        columns = LazyColumns({name: partial(safe.__getitem__, name) for name in names})
+        columns = LazyColumns({name: partial(_safest, name, given, copies) for name in names})
         return cls(replace(given, columns=columns, matrix=None))
 
     def read(self, name: str) -> Column:
@@ -48,15 +47,21 @@ class OtherColumns:
                     yield name, values
 
 
-def _copied(source: Any, given: Table, names: Collection[str]) -> Mapping[str, Column]:
+def _copied(source: Any, given: Table, names: Collection[str]) -> Any:
     """Copy what can be edited in place. pandas 3 and polars put that off until the first edit."""
     if not isinstance(source, Mapping):
-        return as_table(copy(source)).columns if _is_editable(source) else {}
+        return copy(source) if _is_editable(source) else {}
     copies = {}
     for name in set(names).intersection(map(str, source)):
         with suppress(DataError), collected_warnings():  # it is no column, or has a unit
             copies[name] = given.columns[name].copy()
     return copies
+
+
+def _safest(name: str, given: Table, copies: list[Any]) -> Column:
+    """Read a column from its copy, if it has one."""
+    opened = (each if isinstance(each, Mapping) else as_table(each).columns for each in copies)
+    return next((columns for columns in opened if name in columns), given.columns)[name]
 
 
 def _is_editable(table: Any) -> bool:

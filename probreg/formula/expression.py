@@ -183,17 +183,17 @@ class Expression:
                 return self.columns[0]
         return None
 
-    @property
+    @cached_property
     def function(self) -> str | None:
         """The name of the function that it is a call of, if it is one."""
         body = self.tree.body
         return getattr(body.func, "id", None) if isinstance(body, ast.Call) else None
 
-    @property
+    @cached_property
     def has_arithmetic(self) -> bool:
         return any(isinstance(node, ast.BinOp) for node in ast.walk(self.tree))
 
-    @property
+    @cached_property
     def fewest_columns(self) -> int:
         """A lower bound on a spline's columns, from the ``df`` or ``knots`` that it spells out."""
         call = self.tree.body

@@ -66,7 +66,7 @@ def compare_variances(
     with progress("Comparing", "variance models", len(candidates)) as bar:
         for name, variance in candidates.items():
             try:
-                fits[name] = _fit(replace(model, variance=variance), data)
+                fits[name] = _fit(replace(model, variance=variance), data, fits["constant"])
             except ProbregError as error:
                 skipped[name] = str(error)
             bar.update()
@@ -86,10 +86,10 @@ def _with_constant_noise(given: object, missing: Literal["raise", "drop"]) -> Li
     return model if missing == "raise" else replace(model, missing=missing)
 
 
-def _fit(model: LinearModel, data: Any) -> Fit:
+def _fit(model: LinearModel, data: Any, constant: Fit) -> Fit:
     """Fit a candidate. One that can never be best is not worth the user's hearing its warnings."""
     with collected_warnings() as messages:
-        fit = model.fit(data)
+        fit = model._fit(data, like=constant._rows)
     if messages and not Candidate(fit._estimates, fit._rows).flaw:
         for message in messages:
             warn(message)
@@ -104,9 +104,7 @@ def _with_best(comparison: Comparison) -> Comparison:
         name: fits[name] for name in sound if name == best or are_equal(fits[name], fits[best])
     }
     best = "constant" if comparison.noise == "constant" else plainest_first(equal)[0]
-    chosen = replace(comparison, best=best)
-    vars(chosen)["_evidence"] = comparison._evidence  # so that the test is not made again
-    return chosen
+    return replace(comparison, best=best)
 
 
 def _candidates(design: Design) -> Iterator[tuple[str, VarianceModel]]:

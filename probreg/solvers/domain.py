@@ -20,7 +20,7 @@ from probreg.likelihood.objective import Point
 from probreg.likelihood.problem import Problem
 from probreg.solvers.climb import Newton, Run, climb
 from probreg.solvers.failure import no_maximum
-from probreg.solvers.quick_search import trial_of
+from probreg.solvers.quick_search import trials_of
 from probreg.solvers.search import SAME_LOGLIK, Search
 
 _BY_CHANCE = 1e-6
@@ -83,7 +83,7 @@ def _check_outside(problem: Problem, variance: float, best: Point | None) -> Non
 
     Of many rows a sample goes first, and only what wins there is followed up.
     """
-    trial = trial_of(problem) or problem
+    trial = next(trials_of(problem), problem)
     starts = JointLikelihood(trial, within_domain=False).starts(variance)
     for start in starts:
         rival = _crossing_rival(trial, start, best)

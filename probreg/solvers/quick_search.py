@@ -7,7 +7,7 @@ which climbs from every start on all the rows. It does so with fewer and smaller
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -49,7 +49,7 @@ def quick_search(found: Search, starts: Starts, rule: Rule) -> Search:
     if is_settled(found):
         return found
     likelihood, problem = found.likelihood, found.likelihood.problem
-    if trial := trial_of(problem):
+    for trial in trials_of(problem):
         sample = likelihood_of(trial, restricted=likelihood.restricted)
         found, is_enough = _by_sample(found, sample, starts, rule)
         if is_enough:
@@ -114,12 +114,12 @@ def _explored(found: Search, starts: Sequence[Array], rule: Rule) -> Search:
 # Fewer rows
 
 
-def trial_of(problem: Problem) -> Problem | None:
-    """The same problem on a sample, to try starts on. None if the whole is about as quick."""
-    if problem.has_group_statistics or not _is_large(problem):
-        return None
-    sample = problem.blocks.for_trials(_trial_rows(problem), each_level=_EACH_LEVEL)
-    return replace(problem, blocks=sample)
+def trials_of(problem: Problem) -> Iterator[Problem]:
+    """The same problem on ever larger samples, until the whole would be about as quick."""
+    blocks, count = problem.blocks, _trial_rows(problem)
+    while blocks.n > 2 * count and not problem.has_group_statistics:
+        yield replace(problem, blocks=blocks.for_trials(count, each_level=_EACH_LEVEL))
+        count = 10 * count if blocks.in_memory else blocks.n  # Dask has gathered one sample
 
 
 def _trial_rows(problem: Problem) -> int:

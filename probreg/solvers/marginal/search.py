@@ -16,7 +16,7 @@ from probreg.errors import FitError, RowList, joined, warn
 from probreg.likelihood.marginal.columns import Columns
 from probreg.likelihood.marginal.local import LocalLikelihood
 from probreg.likelihood.marginal.objective import MarginalLikelihood, MarginalPoint
-from probreg.likelihood.objective import Point
+from probreg.likelihood.objective import FAR_BELOW, Point
 from probreg.progress import progress
 from probreg.solvers.climb import Ending, Newton, Rule, Run, climb
 from probreg.solvers.failure import is_collapsing
@@ -155,10 +155,18 @@ def _highest(likelihood: MarginalLikelihood, starts: Iterable[Array], rule: Rule
         known = [run.point for run in runs if run.outcome is Ending.CONVERGED]
         if run := climb(likelihood, start, rule, known):
             runs.append(run)
+        if runs and all(map(_is_unbounded, runs)):  # as it would be from any start
+            break
     if not runs:
         remedy = likelihood.model.noise.remedy
         raise FitError(f"The marginal likelihood is not finite at any starting point. {remedy}.")
     return max(runs, key=lambda run: (run.outcome is Ending.CONVERGED, run.point.value))
+
+
+def _is_unbounded(run: Run) -> bool:
+    """Whether a climb failed with next to no noise in some rows, which the mean passes through."""
+    depth = run.point.log_variances.depth(run.point.n_rows)
+    return run.outcome is not Ending.CONVERGED and depth > FAR_BELOW
 
 
 def _nearer(likelihood: MarginalLikelihood, start: Array, rule: Rule) -> Array:
