@@ -7,7 +7,6 @@ beside the project, Harrison and Rubinfeld's Boston tracts.
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -20,15 +19,11 @@ from statsmodels.datasets import anes96
 from trials import Mapper, Trial, repeat
 
 import probreg as pr
-from probreg.checks.candidates import Candidate
+from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.outcome import LEVEL
-from probreg.checks.noise_evidence import NoiseEvidence
 
 Rng = np.random.Generator
 BOSTON = Path(__file__).resolve().parents[2] / "shared" / "reference" / "data" / "boston.csv"
-
-LAYOUTS = 20
-"""The test of the noise needs no candidate's estimates, so each cell reuses this many layouts."""
 
 
 @dataclass(frozen=True)
@@ -142,24 +137,13 @@ def _data(design: Design, n: int, noise: Callable[..., np.ndarray], rng: Rng) ->
     return rows.assign(y=_response(design, rows, noise, rng))
 
 
-@cache
-def _layout(name: str, n: int, number: int) -> tuple[pd.DataFrame, dict[str, Candidate]]:
-    rng = np.random.default_rng([zlib.crc32(name.encode()), n, number])
-    design = (DESIGNS | FLAT)[name]
-    data = _data(design, n, NOISES["Gaussian"], rng)
-    return data, pr.compare_variances(design.formula, data)._candidates
-
-
 def _varies_trial(name: str, n: int, noise: str, rng: Rng) -> dict[str, float]:
-    """Give a layout's candidates a new response. The test projects it off the mean afresh."""
-    data, candidates = _layout(name, n, int(rng.integers(LAYOUTS)))
-    y = _response((DESIGNS | FLAT)[name], data, (NOISES | VARYING)[noise], rng)
-    fits = {
-        k: Candidate(estimates, replace(rows, kept=replace(rows.kept, y=y)))
-        for k, (estimates, rows) in candidates.items()
-    }
-    evidence = NoiseEvidence("constant", fits.pop("constant"), fits)
-    return {"rate": evidence.test.p_value <= LEVEL}
+    """`compare_variances` reads this test of the constant fit, so no candidate need be fitted."""
+    design = (DESIGNS | FLAT)[name]
+    data = _data(design, n, (NOISES | VARYING)[noise], rng)
+    fit = pr.GaussianLinearModel(design.formula).fit(data)
+    with np.errstate(all="ignore"):
+        return {"rate": Diagnosis.of(fit._estimates, fit._rows).varying.p_value <= LEVEL}
 
 
 def _best_trial(design: Design, n: int, noise: str, rng: Rng) -> dict[str, float]:

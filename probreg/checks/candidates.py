@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 from probreg.checks.cautions import n_collapsed
+from probreg.checks.diagnosis import Diagnosis
 from probreg.design.design import Design
 from probreg.design.rows import Rows
 from probreg.inference.estimates import Estimates
@@ -40,9 +43,14 @@ def _has_levels(design: Design, column: str) -> bool:
     return column in design.mean.column_levels or bool(is_pair)
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True)
+class Candidate:
     estimates: Estimates
     rows: Rows | None
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        return Diagnosis.of(self.estimates, self.rows) if self.rows else None
 
     def has_mean_of(self, other: Candidate) -> bool:
         return _mean_of(self.estimates) == _mean_of(other.estimates)
@@ -55,7 +63,7 @@ class Candidate(NamedTuple):
             return None
         return float(self.estimates.variance_values[names.index("sd_power")])
 
-    @property
+    @cached_property
     def flaw(self) -> Flaw | None:
         """Why its likelihood cannot be trusted, however high it is.
 

@@ -41,7 +41,9 @@ def understated(estimates: Estimates, rows: CheckedRows) -> Understated | None:
         estimates.density.is_gaussian and slopes.any() and is_determined
     ):
         return None
-    shares = np.square(span.to_basis.T[slopes] @ span.U)
+    # ``U`` spans the weighted columns ``A`` off any groups, so the ``l`` are ``(U A')^-1 U``.
+    A = regression.columns.dense * regression.root_weights
+    shares = np.square(np.linalg.inv(span.U @ A.T)[slopes] @ span.U)
     shares /= shares.sum(axis=1, keepdims=True)
     df = 1 / squares(shares, axis=1)
     p = special.chdtrc(df, df * (shares @ regression.z**2)) * len(df)

@@ -24,7 +24,10 @@ from scipy import special
 
 from probreg.arrays import Array
 from probreg.checks import likeness
-from probreg.checks.likeness import Basis, Likeness
+from probreg.checks.faults.outcome import LEAST_EFFECT, LEVEL
+from probreg.checks.faults.span import Span, grouped
+from probreg.checks.likeness import Likeness
+from probreg.checks.screening import CHECKED_IN_FULL
 from probreg.design.blocks import Block
 from probreg.design.terms import smoothed_columns
 from probreg.errors import DataError, FitError, collected_warnings
@@ -42,8 +45,6 @@ Cause = Literal["label", "slopes", "neighbours", "sorted"]
 _LEVEL = 0.01
 """Half of it goes to the neighbours, and the label columns and slopes share the rest."""
 
-_SECOND_LEVEL = 0.05
-
 _LEAST_CORRELATION = {"neighbours": 0.2, "label": 0.05, "slopes": 0.05}
 """Less than this raises no alarm, however many rows show it. Either adds about a half to the
 variance of a mean: ``(1 + r) / (1 - r)`` for a series, and ``1 + 9 r`` for groups of ten."""
@@ -54,8 +55,8 @@ _FEWEST_CLUSTERS = 5
 _FEWEST_EFFECTIVE_ROWS = 8
 """A series that is worth fewer independent rows than this cannot be told from a random walk."""
 
-_STRETCHES, _STRETCH_ROWS = 200, 100
-"""A larger table is checked on this many evenly spread stretches of adjacent rows."""
+_STRETCH_ROWS = 100
+"""A large table is checked on evenly spread stretches of this many adjacent rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +143,7 @@ def _slopes(
     for term, memberships in zip(design.groups, block.groups, strict=True):
         codes = memberships[:, 0].astype(np.intp)
         sampled = codes[sample.positions]
-        own = Basis.of_groups(sampled, memberships[sample.positions, 1:].T * sample.root_weights)
+        own = Span.of_groups(sampled, memberships[sample.positions, 1:].T * sample.root_weights)
         for name, x in columns.items():
             direction = own.within(sampled, x * sample.root_weights)
             yield _Suspect("slopes", term.factor, codes, direction, slope=name)
@@ -161,7 +162,7 @@ class _Sample:
     z: Array
     """The standardised residuals, on the normal scale."""
     root_weights: Array
-    basis: Basis
+    basis: Span
 
     @classmethod
     def of(cls, estimates: Estimates, block: Block) -> _Sample:
@@ -189,9 +190,9 @@ class _Sample:
 
 
 def _stretches(n: int) -> Array:
-    if n <= _STRETCHES * _STRETCH_ROWS:
+    if n <= CHECKED_IN_FULL:
         return np.arange(n)
-    starts = np.linspace(0, n - _STRETCH_ROWS, _STRETCHES).astype(np.intp)
+    starts = np.linspace(0, n - _STRETCH_ROWS, CHECKED_IN_FULL // _STRETCH_ROWS).astype(np.intp)
     return np.asarray(starts[:, None] + np.arange(_STRETCH_ROWS)).ravel()
 
 
@@ -206,7 +207,7 @@ def _uncensored(z: Array, censoring: Array | None) -> Array:
     return np.where(censoring == 0, z, drawn)
 
 
-def _basis(estimates: Estimates, block: Block, root_weights: Array) -> Basis:
+def _basis(estimates: Estimates, block: Block, root_weights: Array) -> Span:
     """Take what has a prior as free, groups' effects too. No test then rests on a prior's width."""
     codes, own = np.zeros(len(block), dtype=np.intp), np.empty((0, len(block)))
     groupings = sorted(block.groups, key=lambda memberships: memberships[:, 0].max())
@@ -217,11 +218,9 @@ def _basis(estimates: Estimates, block: Block, root_weights: Array) -> Basis:
     if groupings:
         widest = groupings.pop()
         codes, own = widest[:, 0].astype(np.intp), widest[:, 1:].T
-    basis = Basis.of_groups(codes, own * root_weights)
-    others = [
-        Basis.of_groups(g[:, 0].astype(np.intp), g[:, 1:].T * root_weights) for g in groupings
-    ]
-    return basis.plus(np.vstack([dense * root_weights, *(b.by_group.T.toarray() for b in others)]))
+    others = [grouped(g[:, 0]).dense() * effect for g in groupings for effect in g[:, 1:].T]
+    basis = Span.of_groups(codes, own * root_weights)
+    return basis.plus(np.vstack([dense, *others]) * root_weights)
 
 
 def _natural_spline(x: Array, inner_knots: int) -> Array:
@@ -278,7 +277,7 @@ def _second_look(first: _Look, curved: _Sample) -> _Look:
     """Keep the first look if the likeness is still there beside the curves, or else take this."""
     # Where the curves span it, the two cannot be told apart.
     second = first._replace(found=first.suspect.test(curved) or replace(first.found, p_value=1))
-    return first if second.stands_at(_SECOND_LEVEL) else second
+    return first if second.stands_at(LEVEL) else second
 
 
 def _with_remedy(look: _Look, estimates: Estimates, table: Table) -> Dependence:
@@ -310,10 +309,6 @@ def _n_runs(n: int) -> int:
 # What the clusters do to the intervals, and to a test of more columns.
 
 
-_PLAINLY_WIDER = 1.2
-"""A slope whose error grows by this much is of more interest than the intercept."""
-
-
 class Widening(NamedTuple):
     name: str
     ratio: float
@@ -330,8 +325,8 @@ def widening(estimates: Estimates, block: Block, found: Dependence) -> Widening 
         return None
     with collected_warnings():  # of a panel's own effects, which are passed over here
         ratios = np.nan_to_num(np.sqrt(clustered.variances(every) / usual.variances(every)))
-    if estimates.design.mean.intercept and (ratios[1:] > _PLAINLY_WIDER).any():
-        ratios[0] = 0
+    if estimates.design.mean.intercept and (ratios[1:] > 1 + LEAST_EFFECT).any():
+        ratios[0] = 0  # a slope is of more interest
     if not ratios.any():
         return None
     j = int(ratios.argmax())

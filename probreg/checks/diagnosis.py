@@ -21,6 +21,7 @@ from probreg.checks.faults.noise_shape import NoiseShape, error_bars_test, noise
 from probreg.checks.faults.outcome import FEW, LEAST_DF, LEVEL, Outcome
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.variables import Variable, fitted_variable, variables_of
+from probreg.checks.faults.varying import VaryingTest, varying_test
 from probreg.checks.residuals import CheckedRows
 from probreg.checks.screening import CHECKED_IN_FULL, sample_positions
 from probreg.design.blocks import Block
@@ -130,6 +131,11 @@ class Diagnosis:
         places = np.flatnonzero(~self.clean.kept)
         return places[np.argsort(-np.abs(self.clean.t[places]).round(6), kind="stable")]
 
+    @property
+    def bad_are_few(self) -> bool:
+        """Whether they are exceptions. So many that they are not may be another fault's doing."""
+        return len(self.bad) <= max(FEW * len(self.block), 1)
+
     @cached_property
     def influence(self) -> Outcome:
         """The statistic is Cook's distance: of the bad rows together, or else the largest."""
@@ -161,8 +167,7 @@ class Diagnosis:
 
     @cached_property
     def bends(self) -> list[Bend]:
-        """So many bad rows that they are no exceptions may be a bend's doing, so all are tried."""
-        if len(self.bad) > max(FEW * len(self.block), 1):
+        if not self.bad_are_few:
             found = bends(self.rows.regression, self.variables)
             if headline_bend(found).alarm:
                 return found
@@ -217,7 +222,22 @@ class Diagnosis:
             has_scatter = self.estimates.noise.size  # which is fitted to make up any shortfall
             if test.alarm and not (has_scatter and test.effect > 0):
                 return test
-        return next(iter(self.noise_shapes), NoiseShape())
+        shape = next(iter(self.noise_shapes), NoiseShape())
+        if shape.alarm and self.estimates.noise.is_constant and self.varying.p_value > LEVEL:
+            return replace(shape, p_value=self.varying.p_value, alarm=False)
+        return shape
+
+    @cached_property
+    def varying(self) -> VaryingTest:
+        """Whether constant noise will do. It is slow, but neither skew nor a bend can trip it."""
+        return self.varying_along([])
+
+    def varying_along(self, more: list[Variable]) -> VaryingTest:
+        """A few bad rows are left out. So many rows that they would be slow to find hide none."""
+        rows, is_searched = self.rows, len(self.block) <= CHECKED_IN_FULL
+        has_exceptions = is_searched and len(self.bad) and self.bad_are_few
+        regression = self.clean if has_exceptions else rows.regression
+        return varying_test(regression, rows.variables + more, rows.mean)
 
     @cached_property
     def _z(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.arrays import EPS, Array
+from probreg.checks.faults.outcome import ROUNDING
 from probreg.checks.faults.regression import Regression
 from probreg.checks.residuals import CheckedRows
 from probreg.design.blocks import Block
@@ -15,9 +16,6 @@ from probreg.inference.estimates import Estimates, fitted_rows
 from probreg.inference.linear.leverage import FULL_LEVERAGE, Residuals
 
 _COLUMNS = ["leverage", "studentized", "cooks_distance"]
-
-_LEAST_WEIGHT = 1e-12
-"""A censored row far on the right side of its limit has no weight at all."""
 
 
 def influence_table(estimates: Estimates, block: Block) -> pd.DataFrame:
@@ -70,7 +68,8 @@ def _by_one_step(estimates: Estimates, regression: Regression, censoring: Array 
         information = -density.expected_derivatives(log_variance).by_mean_twice
         residual = density.normal_scores(regression.y / scale)
     else:
-        information = np.maximum(-observed.by_mean_twice, _LEAST_WEIGHT / scale**2)
+        # A censored row far on the right side of its limit has no weight at all.
+        information = np.maximum(-observed.by_mean_twice, ROUNDING / scale**2)
         residual = observed.by_mean * scale
     h = replace(regression, sd=information**-0.5).leverage
     with np.errstate(divide="ignore", invalid="ignore"):

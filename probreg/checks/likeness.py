@@ -17,75 +17,15 @@ the F test of adding their indicators, exactly so if the mean is a constant.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from probreg.arrays import Array, r_factor, squares
+from probreg.arrays import Array
+from probreg.checks.faults.span import Span, unit_columns
 from probreg.inference.linear.leverage import FULL_LEVERAGE
-
-_NEW_DIRECTION = 1e-8
-"""A column adds to a basis if at least this share of its length lies outside."""
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Orthonormal columns for the mean. Those of one grouping are sparse, however many it has."""
-
-    by_group: sparse.csc_array
-    """``(rows, columns)``."""
-    U: Array
-    """The dense ones: ``(columns, rows)``."""
-
-    @classmethod
-    def of_groups(cls, codes: Array, columns: Array) -> Basis:
-        """Give every group its own copy of each of these columns, which may be none."""
-        basis = cls(sparse.csc_array((len(codes), 0)), np.empty((0, len(codes))))
-        for column in columns:
-            more = _unit_columns(codes, basis.within(codes, column))
-            basis = replace(basis, by_group=sparse.hstack([basis.by_group, more], format="csc"))
-        return basis
-
-    @property
-    def rank(self) -> int:
-        return int(self.by_group.shape[1]) + len(self.U)
-
-    def residuals(self, values: Array) -> Array:
-        """Project `values`, whose last axis runs over the rows, off the basis."""
-        values = values - (values @ self.U.T) @ self.U
-        if not self.by_group.shape[1]:  # even an empty sparse product is slow
-            return np.asarray(values)
-        return np.asarray(values - (values @ self.by_group) @ self.by_group.T)
-
-    def within(self, codes: Array, column: Array) -> Array:
-        """As `residuals`, but exactly zero in each group where only rounding is left."""
-        outside = self.residuals(column)
-        is_new = np.bincount(codes, outside**2) > _NEW_DIRECTION**2 * np.bincount(codes, column**2)
-        return np.asarray(outside * is_new[codes])
-
-    def beyond(self, columns: Array) -> Array:
-        """Return orthonormal columns for all that these add."""
-        if not len(columns):
-            return columns
-        lengths = np.sqrt(squares(columns, axis=1))
-        outside = self.residuals(columns) / np.where(lengths > 0, lengths, 1)[:, None]
-        _, singular, directions = np.linalg.svd(r_factor(outside.copy()))
-        is_new = singular > _NEW_DIRECTION
-        return np.asarray(directions[is_new] / singular[is_new, None] @ outside)
-
-    def plus(self, columns: Array) -> Basis:
-        return replace(self, U=np.vstack([self.U, self.beyond(columns)]))
-
-
-def _unit_columns(codes: Array, values: Array) -> sparse.csc_array:
-    """Give each group a column of unit length: `values` in its own rows, and zero elsewhere."""
-    rows = np.flatnonzero(values)
-    _, groups = np.unique(codes[rows], return_inverse=True)
-    lengths = np.sqrt(np.bincount(groups, values[rows] ** 2))
-    entries = values[rows] / lengths[groups]
-    return sparse.csc_array((entries, (rows, groups)), shape=(len(codes), len(lengths)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +37,7 @@ class Likeness:
     p_value: float
 
 
-def of_neighbours(e: Array, basis: Basis) -> Likeness | None:
+def of_neighbours(e: Array, basis: Span) -> Likeness | None:
     """Test the correlation of each row with the next."""
     n = len(e)
     pairs = sparse.diags_array([0.5, 0.5], offsets=[0, -1], shape=(n, n - 1)).tocsc()
@@ -109,9 +49,9 @@ def of_neighbours(e: Array, basis: Basis) -> Likeness | None:
     return Likeness(max(correlation, -1.0), found.z, found.p_value)
 
 
-def of_groups(e: Array, basis: Basis, codes: Array, direction: Array) -> Likeness | None:
+def of_groups(e: Array, basis: Span, codes: Array, direction: Array) -> Likeness | None:
     """Test whether each group's rows move together along `direction`: ones, for their level."""
-    V = _unit_columns(codes, direction)
+    V = unit_columns(codes, direction)
     found = _test(e, basis, V)
     if not found:
         return None
@@ -129,7 +69,7 @@ class _Share:
     p_value: float
 
 
-def _test(e: Array, basis: Basis, V: sparse.csc_array) -> _Share | None:
+def _test(e: Array, basis: Span, V: sparse.csc_array) -> _Share | None:
     """Return None if the share cannot vary, as when the mean has these groups already."""
     m = len(e) - basis.rank
     trace, trace_of_square = _traces(basis, V)
@@ -147,13 +87,13 @@ def _test(e: Array, basis: Basis, V: sparse.csc_array) -> _Share | None:
     )
 
 
-def _traces(basis: Basis, V: sparse.csc_array) -> tuple[float, float]:
+def _traces(basis: Span, V: sparse.csc_array) -> tuple[float, float]:
     """Return ``tr(S)`` and ``tr(S S)``, without forming ``S``, which is dense.
 
     ``S = K - sum T T'``, where ``K = V'V``, and ``T = V'B`` for each part ``B`` of the basis.
     """
     parts: list[Any] = [V.T @ basis.U.T]
-    if basis.by_group.shape[1]:
+    if basis.by_group is not None:
         parts.append(V.T @ basis.by_group)
     K = V.T @ V
     trace = K.trace() - sum(map(_sum_of_squares, parts))

@@ -13,14 +13,14 @@ import numpy as np
 from probreg.checks.candidates import variances_along
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.bend import bends
-from probreg.checks.faults.outcome import FEW, LEVEL
+from probreg.checks.faults.outcome import LEVEL
 from probreg.checks.faults.variables import Variable
-from probreg.checks.recipes import Change, Original, Recipe
+from probreg.checks.recipes import SPLINE_DF, Change, Original, Recipe
 from probreg.design.priors import Ridge
 from probreg.design.response_scale import response_of
 from probreg.errors import DataError
 from probreg.tables.table import Table
-from probreg.variance import Constant, Known, KnownPlusScatter, LogLinear
+from probreg.variance import ByGroup, Constant, Known, KnownPlusScatter, LogLinear
 from probreg.variance.base import VarianceModel
 from probreg.variance.known import error_bars
 
@@ -29,9 +29,6 @@ CHANGE_COST = 6
 
 _MOST_TRIED = 2
 """The variables, or pairs of them, that are tried at one step for each kind of change."""
-
-SPLINE_DF = (4, 7)
-"""Where a smooth cannot be had: a natural spline for a plain bend, and one for a wave."""
 
 _MANY_LEVELS = 20
 """An sd for each of more levels is slow to fit, so it is tried once, and not at every step."""
@@ -75,7 +72,7 @@ class Moves:
         yield from self.of_noise(recipe, current, is_last=False)
 
     def of_noise(self, recipe: Recipe, current: Diagnosis, *, is_last: bool) -> list[Change]:
-        if len(current.bad) > FEW * len(current.block):  # it could only be discounting them
+        if not current.bad_are_few:  # it could only be discounting them
             return []
         variances = dict.fromkeys(self._variances(recipe, current, is_last))
         return [Change("noise", form=variance) for variance in variances]
@@ -154,7 +151,7 @@ class Moves:
         for variance in self._along(variables, recipe):
             with suppress(DataError):  # not every pair of variance models can be multiplied
                 yield self._weighted(variance)
-                if present != Constant() and not (present._has_priors or variance._has_priors):
+                if _are_complementary(present, variance):
                     yield mul(present, variance)
 
     @property
@@ -200,6 +197,12 @@ class Moves:
 
     def _is_positive(self, column: str) -> bool:
         return bool(self.table.numbers(column).min() > 0)
+
+
+def _are_complementary(*pair: VarianceModel) -> bool:
+    """Whether one gives each level an sd, and the other a shape that the levels share."""
+    shapes = [variance for variance in pair if not isinstance(variance, ByGroup)]
+    return len(shapes) == 1 and shapes[0] != Constant() and not shapes[0]._has_priors
 
 
 def _is_wide(variable: Variable) -> bool:

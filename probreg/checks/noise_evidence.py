@@ -14,12 +14,14 @@ from probreg.checks.candidates import Candidate
 from probreg.checks.constancy import ratio_p_value
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.outcome import LEVEL
+from probreg.checks.faults.span import grouped
+from probreg.checks.faults.variables import Variable
+from probreg.checks.faults.varying import VaryingTest, simes
 from probreg.checks.residuals import canonical_order
-from probreg.checks.screening import CHECKED_IN_FULL
-from probreg.checks.varying import VaryingTest, simes, varying_test
 from probreg.design.blocks import Block
 from probreg.design.rows import needed
 from probreg.inference.rowless import restricted_maximum_of
+from probreg.tables.columns import factorize
 
 Noise: TypeAlias = Literal["varies", "unclear", "constant"]
 
@@ -55,49 +57,39 @@ class NoiseEvidence:
         return all(fit.rows is not None for fit in (self.constant, *self.rivals.values()))
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
-        return Diagnosis.of(self.constant.estimates, needed(self.constant.rows, "The test"))
-
-    @cached_property
     def test(self) -> VaryingTest:
-        diagnosis = self.diagnosis
+        """The check's own test, which also looks along any other column that a rival reads."""
+        diagnosis = self.constant.diagnosis
+        assert diagnosis is not None
         with np.errstate(all="ignore"):
             test = self._test(diagnosis)
             if diagnosis.sample is not None and test.p_value > _BEYOND_DOUBT:
-                test = self._test(Diagnosis(diagnosis.estimates, self._block))
-            if test.p_value > LEVEL and self._check_sees_more:
-                return VaryingTest(diagnosis.noise_shape.p_value)
+                return self._test(Diagnosis(diagnosis.estimates, self._block))
         return test
-
-    @property
-    def _check_sees_more(self) -> bool:
-        """Whether the check finds a shape along a quantity, such as a U, that no candidate has.
-
-        A bend, a skew or a factor's small levels can trip it. The shuffles allow for those.
-        """
-        diagnosis = self.diagnosis
-        if not diagnosis.outcome("noise_shape").alarm:
-            return False
-        variable = diagnosis.noise_shape.variable
-        is_in_doubt = diagnosis.bend.alarm or diagnosis.skew.p_value < LEVEL
-        return bool(variable and not variable.groups and not is_in_doubt)
 
     @property
     def _block(self) -> Block:
         return needed(self.constant.rows, "The test").block
 
     def _test(self, diagnosis: Diagnosis) -> VaryingTest:
+        readers = {
+            k: fit for fit in self.rivals.values() for k in fit.estimates.design.noise.columns
+        }
+        others = sorted(readers.keys() - {variable.name for variable in diagnosis.variables})
         positions = diagnosis.positions(np.arange(len(diagnosis.block)))
-        rivals = [(fit.estimates, self._inputs_at(positions, fit)) for fit in self.rivals.values()]
-        return varying_test(diagnosis.rows, rivals)
+        more = [self._variable(name, readers[name], positions) for name in others]
+        return diagnosis.varying_along(more) if more else diagnosis.varying
 
-    def _inputs_at(self, positions: Array, rival: Candidate) -> Array:
-        """What a rival's noise reads in these of the constant fit's rows. Its order may differ."""
-        block = needed(rival.rows, "The test").block
-        if len(block) <= CHECKED_IN_FULL or not np.array_equal(block.y, self._block.y):
+    def _variable(self, name: str, rival: Candidate, positions: Array) -> Variable:
+        """A rival's column, in these of the constant fit's rows. Its own order may differ."""
+        rows = needed(rival.rows, "The test")
+        if not np.array_equal(rows.block.y, self._block.y):
             ranks = np.argsort(canonical_order(self.constant.estimates, self._block))
-            positions = canonical_order(rival.estimates, block)[ranks[positions]]
-        return np.asarray(block.Z[positions])
+            positions = canonical_order(rival.estimates, rows.block)[ranks[positions]]
+        if name in rival.estimates.design.noise.numeric:
+            return Variable(name, rows.table.numbers(name)[positions])
+        codes = factorize(name, rows.table.columns[name])[0][positions]
+        return Variable(name, codes.astype(float), grouped(codes))
 
     @cached_property
     def ratio_p_value(self) -> float:
@@ -113,7 +105,7 @@ class NoiseEvidence:
         return [rival for rival in alike if rival.flaw in (None, "factors alone")]
 
     def _ratio_p_value(self, rival: Candidate) -> float:
-        gain = restricted_maximum_of(*rival) - restricted_maximum_of(*self.constant)
+        gain = _restricted_maximum(rival) - _restricted_maximum(self.constant)
         return ratio_p_value(rival.estimates.noise, max(2 * gain, 0))
 
     @cached_property
@@ -124,3 +116,7 @@ class NoiseEvidence:
             return "varies"
         is_few = self.constant.estimates.n_obs < _UNCLEAR_BELOW
         return "unclear" if is_few and self.ratio_p_value < LEVEL else "constant"
+
+
+def _restricted_maximum(fit: Candidate) -> float:
+    return restricted_maximum_of(fit.estimates, fit.rows)

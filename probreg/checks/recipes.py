@@ -9,12 +9,15 @@ from probreg.checks.faults.variables import Variable, terms_of
 from probreg.design.response_scale import response_of
 from probreg.design.terms import TermEncoder
 from probreg.formula.expression import Expression, Term
-from probreg.formula.smooths import SmoothFactor
+from probreg.formula.smooths import KNOTS_IN_MEAN, SmoothFactor
 from probreg.inference.estimates import Estimates
 from probreg.tables.numeric_text import quoted
 from probreg.variance.base import VarianceModel
 
 Kind = Literal["scale", "log", "curve", "interaction", "intercept", "groups", "noise", "tails"]
+
+SPLINE_DF = (4, 7)
+"""The sizes of a curve that cannot choose its own: for a plain bend, and for a wave."""
 
 _TERM_CHANGES = ("log", "curve", "interaction", "intercept")
 MEAN_CHANGES = ("scale", *_TERM_CHANGES)
@@ -147,7 +150,10 @@ class Original:
         partners = [f for other in terms if {*other} & {*variable.factors} for f in other]
         is_by_level = any(partner.label in levels for partner in partners)
         if curve and (is_by_level or len(term) == 1):
-            is_smooth = self.takes_priors(recipe) and not is_by_level
             argument = code[1:-1] if code.startswith("(") else code
-            return f"s({argument})" if is_smooth else f"cr({argument}, df={curve.form})"
+            if is_by_level or not self.takes_priors(recipe):
+                return f"cr({argument}, df={curve.form})"
+            # With a knot for most rows, a smooth of precise readings spends every one.
+            is_plain = self.estimates.n_obs < 2 * KNOTS_IN_MEAN and curve.form == SPLINE_DF[0]
+            return f"s({argument}, k={curve.form})" if is_plain else f"s({argument})"
         return code if recipe.find("log", variable.name) else factor.text

@@ -17,9 +17,6 @@ from probreg.inference.estimates import Estimates
 from probreg.inference.linear.leverage import mean_and_scale
 from probreg.variance.function import Features
 
-SEED = 0
-"""Whatever is drawn at random is drawn from this, so that a verdict never changes."""
-
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 _LEAST_FITTED = 0.2

@@ -19,11 +19,6 @@ from probreg.likelihood.density import Density
 ROOT_OF_NORMAL = 2**0.25 * special.gamma(0.75) / np.sqrt(np.pi)
 """The mean of ``sqrt(|z|)`` for a standard normal ``z``."""
 
-_ROWS_PER_BIN = 6
-_MOST_BINS = 8
-_FINER_FROM = 1000
-"""A local average has up to `_MOST_BINS` bins, and twice as many from this many rows."""
-
 _MOST_NOTABLE = 8
 _NOTABLE_DISTANCE = 0.5
 """The Cook's distance from which a row is labelled, as R draws its first contour there."""
@@ -89,8 +84,7 @@ def _above(values: Array, limit: float) -> Array:
 
 def local_averages(x: Array, values: Array) -> tuple[Array, Array] | None:
     """Average `x` and `values` in bins of about equal counts. None if the rows are too few."""
-    most = _MOST_BINS if len(x) < _FINER_FROM else 2 * _MOST_BINS
-    count = min(len(x) // _ROWS_PER_BIN, most)
+    count = len(x).bit_length() - 2  # nearly Sturges' rule, with some rows to average in each
     if count < 2:
         return None
     edges = np.unique(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]))

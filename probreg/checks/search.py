@@ -22,8 +22,8 @@ from probreg.arrays import Array
 from probreg.checks.cautions import n_collapsed
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.outcome import ALPHA, FEW, LEAST_DF, LEAST_EFFECT, LEVEL
-from probreg.checks.moves import CHANGE_COST, SPLINE_DF, Moves
-from probreg.checks.recipes import Change, Original, Recipe
+from probreg.checks.moves import CHANGE_COST, Moves
+from probreg.checks.recipes import SPLINE_DF, Change, Original, Recipe
 from probreg.checks.screening import sample_positions
 from probreg.design.response_scale import response_of
 from probreg.design.rows import Rows
@@ -151,7 +151,7 @@ class _Search:
         row, rested = self._lone_support(leaders[0])
         if rested:
             leaders = self._leaders((*steering, *row)) or leaders
-        best, *others = map(self._answering_alarm, leaders)
+        best, *others = leaders
         if not (own := self.trial(Recipe(left_out=best.recipe.left_out))):
             return None
         return Advice(
@@ -169,15 +169,27 @@ class _Search:
     def _leaders(self, left_out: tuple[int, ...]) -> list[Trial]:
         """Climb on each scale of the response, and rank the tops.
 
-        One climb would not do: a variance model that imitates logs, once taken, bars them.
+        One climb would not do: a variance model that imitates logs, once taken, bars them. The
+        terms and the noise that won on one scale are then tried on the other.
         """
-        own = Recipe(left_out=left_out)
-        other = _best(
-            self.trial(replace(start, left_out=left_out)) for start in self.moves.starts()
-        )
-        starts = filter(None, [self.trial(own), other and self._climb(other, self._logs, own)])
-        tops = [self._with_tails(self._climb(start, self._steps, own), own) for start in starts]
-        return sorted(tops, key=attrgetter("score"))
+        base = Recipe(left_out=left_out)
+        tops = [self._top(start, base) for start in self._under_logs(base)]
+        return sorted((self._or_as_in(top, tops, base) for top in tops), key=attrgetter("score"))
+
+    def _top(self, start: Trial, base: Recipe) -> Trial:
+        return self._answering_alarm(self._with_tails(self._climb(start, self._steps, base), base))
+
+    def _under_logs(self, base: Recipe) -> list[Trial]:
+        """The best fit on each scale that takes nothing but logarithms."""
+        other = _best(self.trial(base.plus(*start.changes)) for start in self.moves.starts())
+        starts = filter(None, [self.trial(base), other])
+        return [self._climb(start, self._logs, base) for start in starts]
+
+    def _or_as_in(self, top: Trial, tops: list[Trial], base: Recipe) -> Trial:
+        scale = top.recipe.of_kind("scale")
+        crossed = (other.recipe.less(Change("scale")).plus(*scale) for other in tops)
+        best = _best([top, *map(self.trial, crossed)]) or top
+        return top if best is top else self._top(best, base)
 
     def _with_tails(self, top: Trial, base: Recipe) -> Trial:
         """Try Student noise last, as it is slow: beside what may stand in for it, or instead."""
@@ -212,11 +224,11 @@ class _Search:
     def _by_likelihood_ratio(self, plain: Trial) -> Trial:
         """Censoring blinds the tests of the noise, so likelihood ratios take their place."""
         changes = self.moves.one_for_each_variable(plain.recipe)
-        tested = [(self.trial(plain.recipe.plus(change)), len(changes)) for change in changes]
-        if not plain.diagnosis.is_lopsided:
-            tested.append((self._with_student_noise(plain.recipe), 1))
+        tested = [(self.trial(plain.recipe.plus(c)), float(len(changes))) for c in changes]
+        if not plain.diagnosis.is_lopsided:  # normal tails are on the boundary, which halves p
+            tested.append((self._with_student_noise(plain.recipe), 1 / 2))
 
-        def p_value(rival: Trial, n_tests: int) -> float:
+        def p_value(rival: Trial, n_tests: float) -> float:
             ratio = 2 * (rival.estimates.loglik - plain.estimates.loglik)
             df = max(rival.estimates.n_params - plain.estimates.n_params, 1)
             matters = ratio > LEAST_EFFECT**2 * len(plain.kept)
@@ -274,8 +286,7 @@ class _Search:
         own = self.trial(Recipe())
         if not (own and own.diagnosis.outcome("influence").alarm):
             return ()
-        start = _best([own, *map(self.trial, self.moves.starts())]) or own
-        logs = self._climb(start, self._logs, Recipe())
+        logs = _best(self._under_logs(Recipe())) or own
         if not logs.diagnosis.outcome("influence").alarm:
             return ()
         rows = tuple(row for row in own.bad_rows if row in logs.bad_rows)

@@ -22,22 +22,29 @@ from probreg.tables.table import Table, as_table, is_table
 class OtherColumns:
     table: Table
     """With every row that the fit was given. A column is converted when it is first read."""
+    has_two_sources: bool = False
+    """Whether the fit was given ``columns=`` beside its data."""
 
     @classmethod
-    def keep(cls, given: Table, modelled: Collection[str], *sources: Any) -> OtherColumns:
-        """Keep the columns that are not `modelled`, safe from later edits to their `sources`."""
+    def keep(cls, given: Table, modelled: Collection[str], data: Any, columns: Any) -> OtherColumns:
+        """Keep the columns that are not `modelled`, safe from later edits to their sources."""
+        sources = data, columns
         names = [name for name in given.columns if name not in modelled]
         copies = [_copied(each, given, names) for each in sources if names and is_table(each)]
-        columns = LazyColumns({name: partial(_safest, name, given, copies) for name in names})
-        return cls(replace(given, columns=columns, matrix=None))
+        kept = LazyColumns({name: partial(_safest, name, given, copies) for name in names})
+        is_users = columns is not None and not isinstance(columns, Table)  # `fit_each` splits one
+        return cls(replace(given, columns=kept, matrix=None), is_users)
 
     def read(self, name: str) -> Column:
         with collected_warnings():  # a label's unit is of no account
             return self.table.columns[name]
 
-    def __reduce__(self) -> tuple[type[OtherColumns], tuple[Table]]:
+    def __reduce__(self) -> tuple[type[OtherColumns], tuple[Table, bool]]:
         """Pickle plain values alone, as a table may also hold objects that cannot be pickled."""
-        return OtherColumns, (replace(self.table, columns=dict(self._plain())),)
+        return OtherColumns, (
+            replace(self.table, columns=dict(self._plain())),
+            self.has_two_sources,
+        )
 
     def _plain(self) -> Iterator[tuple[str, Column]]:
         for name in self.table.columns:

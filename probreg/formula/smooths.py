@@ -10,8 +10,8 @@ from probreg import limits
 from probreg.errors import DataError
 from probreg.formula.expression import SMOOTH, Expression, Term
 
-_KNOTS_IN_MEAN = 20
-_KNOTS_IN_NOISE = 10
+KNOTS_IN_MEAN = 20
+KNOTS_IN_NOISE = 10
 """Too few knots in the mean are taken for varying noise. The rows say less of the noise's shape."""
 
 
@@ -46,7 +46,7 @@ def read_smooth(factor: Expression, *, in_mean: bool) -> Expression:
             f"{factor.text} is not usable: s takes one variable, and the options k= and by=, as in "
             "s(x, k=10, by=g). For two variables write s(x) + s(z), or see pyGAM for a surface."
         )
-    k = _knots(factor, options.get("k"), _KNOTS_IN_MEAN if in_mean else _KNOTS_IN_NOISE)
+    k = _knots(factor, options.get("k"), KNOTS_IN_MEAN if in_mean else KNOTS_IN_NOISE)
     beyond = "extend" if in_mean else "clip"
     argument = factor.code_of(call.args[0])
     full = Expression.python(f"{SMOOTH}({argument}, k={k}, extrapolation={beyond!r})")

@@ -17,7 +17,7 @@ from probreg.checks.diagnosis import CHECKS, Diagnosis
 from probreg.checks.screening import CHECKED_IN_FULL, SAMPLE_ROWS, Extremes, gathered_sample
 from probreg.checks.search import advise, mended_fit
 from probreg.design.blocks import Block, Blocks
-from probreg.design.rows import Rows
+from probreg.design.rows import Rows, needed
 from probreg.errors import FitError, counted
 from probreg.inference.estimates import Estimates
 from probreg.inference.precomputed import KeptCheck, KeptNote
@@ -185,8 +185,8 @@ def _without_a_better_model(diagnosis: Diagnosis) -> Iterator[Note]:
         yield f"{lead} For the coefficients, use errors that do not trust the variance model:"
         yield Code('fit.coef_table(cov="robust")')
     elif is_gaussian and alarms[0] in ("skew", "tails"):
-        has_others = {*design.noise.columns} - {*design.mean.columns}
-        new = "data" if design.formula else "X, columns=columns" if has_others else "X"
+        is_split = needed(diagnosis.fitted, "check").unmodelled.has_two_sources
+        new = ("data" if design.formula else "X") + ", columns=columns" * is_split
         yield f"{lead} Take the bands' shape from the residuals:"
         yield Code(f'fit.predict({new}, distribution="empirical")')
     else:

@@ -26,9 +26,16 @@ def fit_code(
     model: Any, columns: tuple[str, ...], design: Design, rows: Rows, left_out: Array
 ) -> Code:
     """Fit `model`, which reads these `columns`, to the user's rows but for those `left_out`."""
-    data = _without(left_out, rows, columns, is_frame=rows.labelled or not design.formula)
-    line = f"{model_code(model)}.fit({data})"
-    return Code(line if design.formula else f"{_table_of_arrays(design, rows)}\n{line}")
+    if not design.formula:
+        data = _without(left_out, rows, "data", is_frame=True)
+        return Code(f"{_table_of_arrays(design, rows)}\n{model_code(model)}.fit({data})")
+    is_split = rows.unmodelled.has_two_sources
+    if not len(left_out):
+        return Code(f"{model_code(model)}.fit(data{', columns=columns' * is_split})")
+    own = f"for k in {_literal(list(columns))}{' if k not in columns' * is_split}"
+    frame = "data" if rows.labelled else f"pd.DataFrame({{k: data[k] {own}}})"
+    data = _without(left_out, rows, frame + ".assign(**columns)" * is_split, is_frame=rows.labelled)
+    return Code(f"{model_code(model)}.fit({data})")
 
 
 def model_code(model: Any) -> str:
@@ -72,19 +79,16 @@ def _call(value: Any) -> str:
     return f"pr.{type(value).__name__}({', '.join(arguments)})"
 
 
-def _without(left_out: Array, rows: Rows, columns: tuple[str, ...], *, is_frame: bool) -> str:
+def _without(left_out: Array, rows: Rows, frame: str, *, is_frame: bool) -> str:
     """Drop rows by label where code can name them, and otherwise by position."""
     if not len(left_out):
-        return "data"
+        return frame
     index = rows.block.index
     labels = index[left_out]
     if is_frame and index.is_unique and _can_be_written(labels):
-        return f"data.drop(index={_literal(labels.tolist())})"
+        return f"{frame}.drop(index={_literal(labels.tolist())})"
     positions = left_out if rows.used is None else np.flatnonzero(rows.used)[left_out]
-    frame = f"pd.DataFrame({{k: data[k] for k in {_literal(list(columns))}}})"
-    if is_frame:
-        frame = "data.reset_index(drop=True)"
-    return f"{frame}.drop(index={positions.tolist()})"
+    return f"{frame}{'.reset_index(drop=True)' * is_frame}.drop(index={positions.tolist()})"
 
 
 def _can_be_written(labels: pd.Index) -> bool:
@@ -105,6 +109,6 @@ def _table_of_arrays(design: Design, rows: Rows) -> str:
             table += '.set_axis((y if hasattr(y, "loc") else X).index)'
     name = design.response.names[0]
     columns = ["y=y" if name == "y" else f"**{{{_literal(name)}: y}}"]
-    if {*design.columns} - {*design.mean.columns, *design.response.columns}:
+    if rows.unmodelled.has_two_sources:
         columns.append("**columns")
     return f"data = {table}.assign({', '.join(columns)})"

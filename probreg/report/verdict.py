@@ -12,11 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults.outcome import LEVEL
+from probreg.checks.faults.varying import VaryingTest
 from probreg.checks.noise_evidence import NoiseEvidence
 from probreg.checks.search import advise
-from probreg.checks.varying import VaryingTest
 from probreg.errors import counted
 from probreg.report import findings, ranking
 from probreg.report.advice import WrittenAdvice
@@ -69,24 +68,11 @@ class _Verdict:
         """The fit that can hide least: the constant one, if it has the best one's mean."""
         return self.evidence.constant_name if self.evidence else self.standings.best
 
-    @cached_property
-    def of_best(self) -> Diagnosis | None:
-        estimates, rows = self.standings.fits[self.standings.best]
-        if rows and self.evidence and self.plainest == self.standings.best:
-            return self.evidence.diagnosis
-        return Diagnosis.of(estimates, rows) if rows else None
-
-    @property
-    def of_plainest(self) -> Diagnosis | None:
-        if not self.evidence:
-            return self.of_best
-        return self.evidence.diagnosis if self.evidence.constant.rows else None
-
     # What is wrong with the mean or the rows
 
     def _advice(self) -> WrittenAdvice | None:
         """Search only after an alarm, which counts if the winner changes the mean or the rows."""
-        diagnosis = self.of_plainest
+        diagnosis = self.standings.fits[self.plainest].diagnosis
         if not (diagnosis and diagnosis.has_enough_rows):
             return None
         if not (len(diagnosis.bad) or any(test.alarm for test in diagnosis.bends)):
@@ -112,7 +98,8 @@ class _Verdict:
     # Whether the noise varies, and which fit to use
 
     def _choice(self) -> Iterator[Note]:
-        standings, best = self.standings, self.of_best
+        standings = self.standings
+        best = standings.fits[standings.best].diagnosis
         yield " ".join(self._noise())
         yield " ".join(ranking.recommendation(standings, is_checked=bool(best)))
         if self.evidence:
@@ -134,8 +121,7 @@ class _Verdict:
         if evidence.noise == "varies":
             yield f"The noise varies ({_p(evidence.test)})."
         elif evidence.noise == "constant":
-            how = "" if self.standings.is_search else f" as in {ranking.named([*evidence.rivals])}"
-            yield f"There is no sign that the noise varies{how} ({_p(evidence.test)})."
+            yield f"There is no sign that the noise varies ({_p(evidence.test)})."
         elif evidence.noise == "unclear":
             yield (
                 f"It is unclear whether the noise varies. The likelihood ratio says so ({ratio}), "

@@ -104,7 +104,9 @@ def _with_best(comparison: Comparison) -> Comparison:
         name: fits[name] for name in sound if name == best or are_equal(fits[name], fits[best])
     }
     best = "constant" if comparison.noise == "constant" else plainest_first(equal)[0]
-    return replace(comparison, best=best)
+    chosen = replace(comparison, best=best)
+    vars(chosen)["_evidence"] = comparison._evidence  # so that the test is not made again
+    return chosen
 
 
 def _candidates(design: Design) -> Iterator[tuple[str, VarianceModel]]:

@@ -419,3 +419,26 @@ def test_a_noise_that_differs_among_many_levels_is_still_mended():
     rng, g = np.random.default_rng(0), np.arange(24 * 30) % 24
     data = pd.DataFrame({"g": [f"g{j}" for j in g], "y": 4.0 ** (g % 3) * rng.normal(size=len(g))})
     assert Gaussian("y ~ g").fit(data).check().mended.model.variance == pr.ByGroup("g")
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda data: data.to_dict("list")])
+@pytest.mark.parametrize("fault", ["bend", "outlier"])
+def test_a_remedy_passes_on_the_columns_that_came_apart(form, fault):
+    data, columns = form(with_fault(fault, 60)), {"w": np.linspace(1, 2, 60)}
+    check = pr.GaussianLinearModel("y ~ x", pr.Weighted("w")).fit(data, columns=columns).check()
+    first, *_ = run_remedies(check, data=data, columns=columns)
+    assert first.loglik == pytest.approx(check.mended.loglik)
+
+
+def test_a_remedy_for_one_of_many_groups_asks_for_no_columns():
+    data = with_fault("bend", 90)
+    check = pr.GaussianLinearModel("y ~ x").fit_each(data, by="g")["a"].check()
+    first, *_ = run_remedies(check, data=data[data["g"] == "a"])
+    assert first.loglik == pytest.approx(check.mended.loglik)
+
+
+def test_a_few_precise_rows_get_a_plain_curve_and_none_is_dropped():
+    x = np.linspace(-1, 2, 14)
+    data = {"x": x, "y": x - x**2 / 3 + np.random.default_rng(0).normal(0, 0.003, 14)}
+    check = pr.GaussianLinearModel("y ~ x").fit(data).check()
+    assert (check.mended.model.formula, check.bad_rows) == ("y ~ s(x, k=4)", [])

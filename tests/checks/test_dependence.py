@@ -7,7 +7,7 @@ from scipy import signal, stats
 
 import probreg as pr
 from probreg.checks import dependence, likeness
-from probreg.checks.likeness import Basis
+from probreg.checks.faults.span import Span
 from tests.outside import needs_reference, read_csv
 
 
@@ -26,7 +26,7 @@ def series(n, phi, seed=0):
 def test_groups_beside_a_constant_get_the_one_way_f_test():
     rng = np.random.default_rng(0)
     codes, y = rng.integers(6, size=40), rng.normal(size=40)
-    basis = Basis.of_groups(codes, []).plus(np.ones((1, 40)))
+    basis = Span.of_groups(codes, []).plus(np.ones((1, 40)))
     found = likeness.of_groups(y - y.mean(), basis, codes, np.ones(40))
     assert found.p_value == pytest.approx(stats.f_oneway(*(y[codes == j] for j in range(6))).pvalue)
 
@@ -37,7 +37,7 @@ def test_the_moments_are_those_of_the_dense_quadratic_form(n_own):
     shared, own, codes = rng.normal(size=(2, 30)), rng.normal(size=(n_own, 30)), np.arange(30) % 4
     codes[0] = 4  # a group of one row, which has room for one column of its own
     X = np.vstack([shared, *(own * (codes == j) for j in range(5))])
-    basis = Basis.of_groups(codes, own).plus(shared)
+    basis = Span.of_groups(codes, own).plus(shared)
     M, m = np.eye(30) - np.linalg.pinv(X) @ X, 30 - np.linalg.matrix_rank(X)
     e, V = M @ rng.normal(size=30), (np.eye(30, 29) + np.eye(30, 29, -1)) / 2
     eigenvalues = np.linalg.eigvalsh(M @ V @ V.T @ M)[-m:]

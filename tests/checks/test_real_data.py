@@ -76,7 +76,11 @@ def test_the_advice_runs_and_the_next_check_keeps_it(name, formula, mended, nois
     assert first.model == check.mended.model
     assert first.model.formula == mended.replace("...", formula.split(" ~ ")[1])
     assert type(first.model.variance).__name__ == noise
-    assert first.check().mended is None
+    further = first.check().mended
+    if name == "phones":  # the 16 sound rows are precise enough to show a curve of their own
+        assert (further.model.formula, further.n_obs) == ("np.log(calls) ~ s(year, k=4)", 16)
+    else:
+        assert further is None
     if name in ("cadmium", "dnase", "toluene"):
         assert np.isfinite(first.back_calculate()["estimate"]).mean() > 0.9
 

@@ -158,3 +158,12 @@ def test_names_come_back_as_they_were_given():
 
 def test_a_mean_without_predictors_leaves_nothing_to_compare():
     assert "no predictors" in str(pr.compare_variances("y ~ 1", simulated()))
+
+
+def test_candidates_share_the_means_columns_and_equal_fits_of_their_own():
+    data = pr.datasets.engel()
+    data.loc[3, "income"] = np.nan
+    fits = pr.compare_variances("foodexp ~ income", data, missing="drop").fits
+    for fit in fits.values():
+        assert fit._rows.block.X is fits["constant"]._rows.block.X
+        pd.testing.assert_frame_equal(fit.coef_table(), fit.model.fit(data).coef_table())

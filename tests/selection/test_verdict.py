@@ -10,7 +10,8 @@ from scipy import stats
 from statsmodels.datasets import spector
 
 import probreg as pr
-from probreg.checks.noise_evidence import Candidate, NoiseEvidence
+from probreg.checks.diagnosis import Diagnosis
+from probreg.checks.faults.varying import varying_test
 from tests.checks.data import line, run_remedies, said, with_fault
 from tests.examples import MODELS, every_column
 from tests.outside import needs_reference, read_csv
@@ -247,8 +248,22 @@ def test_other_tails_are_not_taken_for_noise_that_varies():
 @needs_reference
 def test_the_check_and_the_comparison_give_one_answer_about_the_noise():
     comparison = pr.compare_variances("time ~ products + distance", real("delivery"))
-    assert comparison.noise == "varies"
-    assert comparison.fits["constant"].check().alarms == ["noise_shape"]
+    check = comparison.fits["constant"].check()
+    assert (comparison.noise, check.alarms) == ("unclear", [])
+    assert check.mended.model.formula.startswith("np.log(time)")
+
+
+@pytest.mark.one_python
+def test_an_alarm_about_the_noise_is_never_denied_by_the_comparison():
+    """Skew in small cells trips the F test alone about one time in five."""
+    data, rng = pd.DataFrame({"g": np.resize(list("abcdefghi"), 45)}), np.random.default_rng(0)
+    answers = []
+    for sd in (np.ones(45), np.where(data["g"] == "a", 5, 1)) * 15:
+        comparison = pr.compare_variances("y ~ g", data.assign(y=sd * rng.gamma(2, size=45)))
+        answers.append(
+            (comparison.fits["constant"].check().table["alarm"]["noise_shape"], comparison.noise)
+        )
+    assert {noise for alarm, noise in answers if alarm} == {"varies"}
 
 
 @needs_reference
@@ -317,28 +332,24 @@ def test_a_candidate_that_lost_is_not_the_remedy():
     assert 'use cov="robust"' in words(comparison)
 
 
-def false_alarms(data, formula, variance, responses):
-    """The test reads only the rival's columns, so one fit of it serves every response."""
-    rival, p_values = Gaussian(formula, variance).fit(data.assign(y=responses[0])), []
-    for y in responses:
-        flat = Gaussian(formula).fit(data.assign(y=y))
-        rows = replace(rival._rows, kept=replace(rival._rows.kept, y=y))
-        rivals = {"rival": Candidate(rival._estimates, rows)}
-        evidence = NoiseEvidence("flat", Candidate(flat._estimates, flat._rows), rivals)
-        p_values.append(evidence.test.p_value)
-    return stats.binomtest(int(np.sum(np.array(p_values) <= 0.05)), len(p_values), 0.05)
+def diagnoses(data, formula, responses):
+    fits = (Gaussian(formula).fit(data.assign(y=y)) for y in responses)
+    return [Diagnosis.of(fit._estimates, fit._rows) for fit in fits]
 
 
 @pytest.mark.one_python
 def test_a_mean_that_only_follows_skewed_errors_does_not_explain_their_size():
     data = pd.DataFrame({"g": np.resize(list("abcdefghijkl"), 72)})
     responses = 50 + np.random.default_rng(0).gamma(2, size=(100, 72))
-    assert false_alarms(data, "y ~ g", pr.PowerOfMean(sd_power=1), responses).pvalue > 0.01
+    rows = [diagnosis.rows for diagnosis in diagnoses(data, "y ~ g", responses)]
+    alarms = sum(varying_test(r.regression, [], r.mean).p_value <= 0.05 for r in rows)
+    assert stats.binomtest(alarms, 100, 0.05, "greater").pvalue > 0.01
 
 
 @pytest.mark.one_python
 def test_outliers_in_small_blocks_are_not_taken_for_varying_noise():
     data, rng = line(60).assign(g=np.arange(60) // 4), np.random.default_rng(0)
     errors = rng.normal(size=(100, 60)) * np.where(rng.random((100, 60)) < 0.05, 8, 1)
-    responses = 2 * data["x"].to_numpy() + errors
-    assert false_alarms(data, "y ~ x + C(g)", pr.ByGroup("g"), responses).pvalue > 0.01
+    found = diagnoses(data, "y ~ x + C(g)", 2 * data["x"].to_numpy() + errors)
+    alarms = sum(diagnosis.varying.p_value <= 0.05 for diagnosis in found)
+    assert stats.binomtest(alarms, 100, 0.05).pvalue > 0.01

@@ -12,7 +12,7 @@ from statsmodels.datasets import committee, cpunish
 import probreg as pr
 from probreg.likelihood.joint import JointLikelihood
 from probreg.likelihood.profile import ProfileLikelihood
-from probreg.solvers import iterative
+from probreg.solvers import iterative, quick_search
 from tests import oracle
 from tests.examples import (
     MODELS,
@@ -247,6 +247,24 @@ def test_the_quick_search_and_skipping_reml_give_the_plain_answer(kind, monkeypa
     assert quick.loglik == pytest.approx(plain.loglik, abs=1e-6)
     assert_allclose(quick.se, plain.se, rtol=5e-4)
     assert_allclose(table, plain.variance_table(), rtol=5e-4)
+
+
+def test_a_larger_sample_is_tried_before_every_start_climbs_on_all_the_rows(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.5, 30_000)  # so that a small sample has a row with much say
+    data = {"x": x, "y": x + rng.normal(size=len(x)) * np.hypot(1, x / 10)}
+    model, sizes = pr.GaussianLinearModel("y ~ x", pr.ConstantPlusProportional("x")), []
+    by_sample = quick_search._by_sample
+
+    def counting(found, sample, *others):
+        sizes.append(sample.problem.blocks.n)
+        return by_sample(found, sample, *others)
+
+    monkeypatch.setattr(quick_search, "_by_sample", counting)
+    quick = model.fit(data)
+    assert sizes[1] == pytest.approx(10 * sizes[0], rel=0.01)
+    monkeypatch.setattr(quick_search, "trials_of", lambda _: [])
+    assert quick.loglik == pytest.approx(model.fit(data).loglik, abs=1e-6)
 
 
 def test_negative_means_mirror_positive_ones():

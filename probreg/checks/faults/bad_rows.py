@@ -12,7 +12,7 @@ from scipy import special
 from probreg.arrays import Array, Mask
 from probreg.checks.faults.local_noise import plausible_noises, with_local_noise
 from probreg.checks.faults.noise_shape import noise_shapes
-from probreg.checks.faults.outcome import ALPHA, LEAST_DF
+from probreg.checks.faults.outcome import ALPHA, LEAST_DF, ROUNDING, ROUNDS
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.variables import Variable
 from probreg.likelihood import distributions
@@ -20,34 +20,18 @@ from probreg.likelihood import distributions
 _MOST_DF = 30
 """Limits come from a t of at most these degrees of freedom, as no real noise is quite normal."""
 
-_WELL_OUT = 0.01
-"""The two-sided level beyond which a row that steers the fit is suspect."""
-
-_MOST_BAD = 1 / 3
-"""If more than this share of the rows seem bad, it is the model that is."""
-
-_CORE = 0.6
-"""The share of the rows from which the search for hidden bad rows starts."""
+_MOST_BAD = 0.4
+"""The search for hidden bad rows starts without this share. If more seem bad, the model is."""
 
 _CORE_FROM_DF = 12
 _CORE_UP_TO_COLUMNS = 30
 """That search needs rows to spare, and costs a dozen fits."""
 
-_CONCENTRATIONS = 2
-_MOST_ROUNDS = 8
-_ONE_AT_A_TIME = 3
-"""How often the core is chosen again, rows are put back, and the worst row is left out."""
-
 _SEVERAL = 4
 """Noise throws this many far rows the same way one time in eight."""
 
-_PLAINLY_SOUND = 2.5
 _LOW_LEVERAGE = 0.2
-"""Rows within both of these are put back first, as they cannot pull the fit towards a bad one."""
-
-
-_EXACT_CORE = 1e-12
-"""A core with this share of the variance fits exactly, as when most responses are one value."""
+"""Near rows below this are put back first, as they cannot pull the fit towards a bad one."""
 
 
 def tail_probability(regression: Regression, t: Array | float) -> Array:
@@ -73,15 +57,15 @@ def _df(regression: Regression) -> int:
     return max(min(regression.df - int(regression.kept.all()), _MOST_DF), 1)
 
 
-def steers(regression: Regression, shrink: float = 1.0) -> Mask:
-    """Mark the rows that are well out, by `shrink` times ``t``, at a Cook's distance above 1."""
-    is_well_out = shrink * np.abs(regression.t) > _limit(regression, _WELL_OUT)
-    return np.asarray(is_well_out & (regression.cooks_distance > 1))
+def _is_well_out(regression: Regression, shrink: float) -> Mask:
+    """Judge each row as if it were the only one, by `shrink` times its ``t``."""
+    return np.asarray(shrink * np.abs(regression.t) > _limit(regression, ALPHA))
 
 
 def _is_bad(regression: Regression, shrink: float = 1.0) -> Mask:
     is_far = shrink * np.abs(regression.t) > outlier_limit(regression)
-    return np.asarray(is_far | steers(regression, shrink))
+    steers = _is_well_out(regression, shrink) & (regression.cooks_distance > 1)
+    return np.asarray(is_far | steers)
 
 
 def without_bad_rows(
@@ -96,7 +80,7 @@ def without_bad_rows(
 
 def _peeled(regression: Regression) -> Regression:
     """Leave out the worst row and look again, a few times."""
-    for _ in range(_ONE_AT_A_TIME):
+    for _ in range(ROUNDS):
         bad = regression.kept & _is_bad(regression)
         if not bad.any() or regression.df <= LEAST_DF:
             break
@@ -120,16 +104,16 @@ def _grown_from_core(full: Regression, variables: list[Variable], mean: Array) -
     regression = _core_of(full, variables, mean)
     if regression is full:
         return full
-    for _ in range(_MOST_ROUNDS):
+    while True:
         shrink = _truncated_sd(regression.df / full.df)
         sound = ~regression.kept & ~_is_bad(regression, shrink)
         if not sound.any():
             break
-        is_near = shrink * np.abs(regression.t) < _PLAINLY_SOUND
+        is_near = ~_is_well_out(regression, shrink)
         plainly_sound = sound & is_near & (regression.leverage < _LOW_LEVERAGE)
         put_back = plainly_sound if plainly_sound.any() else sound
         regression = full.keeping(regression.kept | put_back)
-    is_exact = regression.variance < _EXACT_CORE * full.variance
+    is_exact = regression.variance < ROUNDING * full.variance  # as when most responses are equal
     return full if is_exact or regression.n < (1 - _MOST_BAD) * full.n else regression
 
 
@@ -148,9 +132,9 @@ def _from_median(values: Array) -> Array:
 
 def _concentrated(full: Regression, distance: Array) -> Regression:
     """Approach least trimmed squares: fit the nearest rows, and then those nearest that fit."""
-    size = full.n - int((1 - _CORE) * full.df)
+    size = full.n - int(_MOST_BAD * full.df)
     regression = full
-    for _ in range(_CONCENTRATIONS + 1):
+    for _ in range(ROUNDS):
         kept = np.zeros(full.n, dtype=bool)
         kept[np.argsort(distance.astype(np.float32), kind="stable")[:size]] = True
         regression = regression.keeping(kept)
@@ -179,9 +163,7 @@ def _with_noisy_rows(
 
     The top standards of a calibration are far out by the pooled noise, and by no other.
     """
-    for _ in range(_MOST_ROUNDS):
-        if regression.kept.all():
-            break
+    while not regression.kept.all():
         leading = [shape.variable for shape in noise_shapes(regression, variables)[:2]]
         refit_along = with_local_noise if _is_one_sided(regression) else plausible_noises
         refits = [r for v in [*leading, excuse] if v for r in refit_along(regression, v)]

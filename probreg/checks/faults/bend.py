@@ -16,10 +16,10 @@ from scipy import special
 
 from probreg.arrays import Array, squares
 from probreg.checks.columns import mixing_weights
-from probreg.checks.faults.outcome import ALPHA, LEAST_EFFECT, Outcome
+from probreg.checks.faults.outcome import ALPHA, LEAST_EFFECT, ROUNDING, Outcome
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.span import Columns, Span, grouped
-from probreg.checks.faults.variables import Variable, most_promising
+from probreg.checks.faults.variables import MOST_VARIABLES, Variable, most_promising
 from probreg.inference.linear.leverage import FULL_LEVERAGE
 
 Rival = Literal["power", "knots", "interaction", "intercept", "replicates"]
@@ -27,15 +27,9 @@ Rival = Literal["power", "knots", "interaction", "intercept", "replicates"]
 _SHARES = {"power": 3, "knots": 1, "interaction": 1, "intercept": 1, "replicates": 1}
 """How the level is split between the kinds of test. A plain curve is the commonest fault."""
 
-_MOST_VARIABLES = 8
-"""Only this many are tried for curves and for interactions, so that wide models stay cheap."""
-
 _MOST_INTERACTION_COLUMNS = 30
 _ROWS_PER_KNOT = 8
 _HIGHEST_POWER = 6
-
-_COPIES = 1e-12
-"""Replicates with less than this share of the variance are copies, and show no pure error."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +80,7 @@ def _alternatives(
 ) -> Iterator[tuple[Rival, tuple[Variable, ...], Array]]:
     if not regression.has_constant:
         yield "intercept", (), np.ones((1, len(regression.y)))
-    for variable in most_promising(variables, regression.e, _MOST_VARIABLES):
+    for variable in most_promising(variables, regression.e):
         if variable.groups:
             continue
         if power := _next_power(regression, variable):
@@ -124,7 +118,7 @@ def _hinges(regression: Regression, variable: Variable) -> Array:
 
 
 def _may_interact(variables: list[Variable]) -> list[Variable]:
-    return [v for v in variables if v.factors and not v.is_curve][:_MOST_VARIABLES]
+    return [v for v in variables if v.factors and not v.is_curve][:MOST_VARIABLES]
 
 
 def _width(variable: Variable) -> int:
@@ -181,7 +175,7 @@ def _lack_of_fit(regression: Regression) -> Bend | None:
     saturated = Span.of(Columns(np.empty((0, len(regression.y))), cells), regression.root_weights)
     E = saturated.residuals(regression.e)
     s2 = E @ E / pure_df
-    if s2 < _COPIES * regression.variance:
+    if s2 < ROUNDING * regression.variance:  # they are copies, and show no pure error
         return None
     missed = float(np.square(regression.e - E).sum())
     F = missed / k / s2

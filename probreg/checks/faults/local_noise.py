@@ -9,15 +9,10 @@ import numpy as np
 from scipy import special
 
 from probreg.arrays import Array
+from probreg.checks.faults.outcome import ALPHA, ROUNDS
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.variables import Variable
 from probreg.variance.vectors import Indicators
-
-_ROUNDS = 3
-"""Times that the noise and the mean are fitted in turn."""
-
-_WORTHWHILE = 0.02
-"""The level at which a refit must beat the noise that it started from."""
 
 _SLOPES = np.linspace(-24, 24, 193)
 """The changes of the log variance, from one end of the variable to the other, that are tried."""
@@ -42,7 +37,7 @@ def with_local_noise(regression: Regression, variable: Variable) -> list[Regress
     else:
         trends = [_Trend.fitted(regression, f) for f in _features(regression, variable)]
         refits = [(trend.p_value, trend.at_best()) for trend in trends]
-    return [refit for p, refit in sorted(refits, key=lambda pair: pair[0]) if p < _WORTHWHILE]
+    return [refit for p, refit in sorted(refits, key=lambda pair: pair[0]) if p < ALPHA]
 
 
 def plausible_noises(regression: Regression, variable: Variable) -> list[Regression]:
@@ -50,7 +45,7 @@ def plausible_noises(regression: Regression, variable: Variable) -> list[Regress
     if variable.groups:
         return with_local_noise(regression, variable)
     trends = [_Trend.fitted(regression, f) for f in _features(regression, variable)]
-    best = [trend.at_best() for trend in trends if trend.p_value < _WORTHWHILE]
+    best = [trend.at_best() for trend in trends if trend.p_value < ALPHA]
     return best + [refit for trend in trends for refit in trend.at_limits()]
 
 
@@ -82,7 +77,7 @@ class _Trend:
     def fitted(cls, start: Regression, feature: Array) -> _Trend:
         codes = np.clip(np.round(feature * _BINS), 0, _BINS).astype(np.intp)
         bins, current = Indicators(codes, _BINS + 1), start
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             squares, counts = _sums(start, current, bins)
             deviances = _LOG_VARIANCES @ counts + counts.sum() * np.log(_WEIGHTS @ squares)
             trend = cls(start, feature, deviances)

@@ -9,13 +9,11 @@ import numpy as np
 from scipy import special
 
 from probreg.arrays import Array, Mask
-from probreg.checks.faults.outcome import ALPHA, LEAST_DF, LEAST_EFFECT, Outcome
+from probreg.checks.faults.outcome import ALPHA, LEAST_DF, LEAST_EFFECT, ROUNDING, Outcome
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.span import Columns, Span, grouped
 from probreg.checks.faults.variables import Variable, most_promising
 from probreg.variance.vectors import Indicators, Vectors
-
-_MOST_VARIABLES = 8
 
 _SHARED_BY_SIZES = 0.88
 """Normal values of a small correlation ``r`` have sizes of correlation ``r^2 / (pi - 2)``."""
@@ -25,9 +23,6 @@ _LEAST_GROUP = 4
 
 _FAR_TOO_LARGE = 3
 """Error bars are often generous, or estimated at their upper limit. This many times is a slip."""
-
-_ALL_ALIKE = 1e-16
-"""Relative sizes of less variance than this differ by rounding alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +38,44 @@ def sizes_of(z: Array) -> Array:
     return np.asarray(np.abs(z) - np.sign(z).mean(axis=-1, keepdims=True) * z)
 
 
+@dataclass(frozen=True)
+class Alternative:
+    """One way in which the noise may change: along orthonormal columns, or between levels."""
+
+    basis: Array | Indicators
+
+    @property
+    def k(self) -> int:
+        return self.basis.size - 1 if isinstance(self.basis, Indicators) else len(self.basis)
+
+    def explained(self, centred: Array) -> Array:
+        """The sum of squares that it explains. The last axis runs over the rows."""
+        if isinstance(self.basis, Indicators):
+            counts = np.bincount(self.basis.groups)
+            return np.asarray(self.basis.total(centred) ** 2 @ (1 / counts))
+        return np.asarray(np.square(centred @ self.basis.T).sum(axis=-1))
+
+
+def alternatives(variable: Variable, null: Span, rows: Mask) -> list[Alternative]:
+    """A factor's levels, or else a line and a parabola, in these `rows` and beyond the `null`.
+
+    Those are in the ranks, so that no far row decides a test, and a logarithm changes nothing.
+    """
+    if variable.groups:
+        found = [Alternative(grouped(variable.groups.groups[rows]))]
+    else:
+        v = variable.ranks[rows]
+        found = [Alternative(null.beyond(np.array(powers))) for powers in ([v], [v, v**2])]
+    return list({each.k: each for each in found if each.k}.values())
+
+
 def noise_shapes(
     regression: Regression, variables: list[Variable], gradient: Vectors | None = None
 ) -> list[NoiseShape]:
     """Test each variable beside the variance model's `gradient`. Any alarms come first."""
     sizes = _Sizes.of(regression, gradient)
     found = []
-    for variable in most_promising(variables, sizes.left_by_row, _MOST_VARIABLES):
+    for variable in most_promising(variables, sizes.left_by_row):
         tests = list(sizes.tests(variable))
         if test := min(tests, key=lambda test: test.p_value, default=None):
             p = min(test.p_value * len(tests) * len(variables), 1.0)
@@ -87,12 +113,12 @@ class _Sizes:
         return values
 
     def tests(self, variable: Variable) -> Iterator[NoiseShape]:
-        """Test a factor's levels, or else a line and a parabola, by F."""
-        sums = self._of_levels(variable.groups) if variable.groups else self._of_curves(variable)
+        """Test each alternative by F."""
         total, n = self.left @ self.left, len(self.left)
-        for k, explained in sums.items():
+        for alternative in alternatives(variable, self.null, self.rows):
+            k, explained = alternative.k, float(alternative.explained(self.left))
             df = n - self.null.rank - k
-            if k < 1 or df <= LEAST_DF or total <= max(explained, _ALL_ALIKE * n):
+            if df <= LEAST_DF or n < _LEAST_GROUP * (k + 1) or not ROUNDING * n < explained < total:
                 continue
             s2 = (total - explained) / df
             F = float(explained / k / s2 / self.inflation)
@@ -102,19 +128,6 @@ class _Sizes:
                 variable=variable,
                 effect=float(np.sqrt(max(F - 1, 0) * k * s2 / n)),
             )
-
-    def _of_curves(self, variable: Variable) -> dict[int, float]:
-        """Return each alternative's sum of squares, by its number of columns."""
-        v = variable.standardised[self.rows]
-        bases = self.null.beyond(v[None]), self.null.beyond(np.array([v, v**2]))
-        return {len(basis): float(np.square(basis @ self.left).sum()) for basis in bases}
-
-    def _of_levels(self, levels: Indicators) -> dict[int, float]:
-        groups = grouped(levels.groups[self.rows])
-        counts = np.bincount(groups.groups)
-        explained = float(groups.total(self.left) ** 2 @ (1 / counts))
-        is_followed = explained < _ALL_ALIKE * len(self.left)
-        return {} if is_followed or counts.mean() < _LEAST_GROUP else {groups.size - 1: explained}
 
 
 def _followed(gradient: Vectors | None, rows: Mask) -> Columns:

@@ -21,6 +21,15 @@ FEW = 0.15
 LEAST_DF = 3
 """With fewer residual degrees of freedom than this, nothing can be checked."""
 
+ROUNDING = 1e-12
+"""A variance that is this share of another is rounding alone."""
+
+ROUNDS = 4
+"""How often two steps are taken in turn, such as fitting and weighing the rows."""
+
+SEED = 0
+"""Whatever is drawn at random is drawn from this, so that a verdict never changes."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from probreg.arrays import Array, r_factor, squares
 from probreg.variance.vectors import Indicators
@@ -33,48 +34,63 @@ class Columns:
 
 @dataclass(frozen=True)
 class Span:
+    by_group: sparse.csc_array | None
+    """The orthonormal columns that each lie within one group: ``(rows, columns)``."""
     U: Array
-    """Orthonormal columns, which are orthogonal to the groups too."""
-    to_basis: Array
-    """``U`` is this matrix times the dense columns, once they are weighted and off the groups."""
-    groups: Indicators | None
-    unit: Array
-    """Each row's entry in its group's column of unit length. Zero if there are no groups."""
+    """The dense ones, which are orthogonal to those."""
 
     @classmethod
     def of(cls, columns: Columns, root_weights: Array) -> Span:
-        groups, unit = columns.groups, np.zeros_like(root_weights)
-        if groups:
-            unit = root_weights / np.sqrt(groups.dot(groups.total(root_weights**2)))
-        empty = cls(U=np.empty((0, len(unit))), to_basis=np.empty((0, 0)), groups=groups, unit=unit)
-        weighted = columns.dense * root_weights
-        outside = empty._off_groups(weighted)
-        to_basis = _orthonormaliser(outside, _lengths(weighted), _RANK_TOLERANCE)
-        return replace(empty, U=to_basis @ outside, to_basis=to_basis)
+        groups = columns.groups and unit_columns(columns.groups.groups, root_weights)
+        empty = cls(groups, np.empty((0, len(root_weights))))
+        return replace(empty, U=empty.beyond(columns.dense * root_weights, _RANK_TOLERANCE))
+
+    @classmethod
+    def of_groups(cls, codes: Array, columns: Array) -> Span:
+        """Give every group its own copy of each of these columns, which may be none."""
+        span, parts = cls(None, np.empty((0, len(codes)))), []
+        for column in columns:
+            parts.append(unit_columns(codes, span.within(codes, column)))
+            span = replace(span, by_group=sparse.hstack(parts, format="csc"))
+        return span
 
     @property
     def rank(self) -> int:
-        return len(self.U) + (self.groups.size if self.groups else 0)
+        return len(self.U) + (0 if self.by_group is None else int(self.by_group.shape[1]))
 
     @cached_property
     def leverage(self) -> Array:
-        return np.asarray(np.minimum(self.unit**2 + squares(self.U), 1))
+        of_groups = 0 if self.by_group is None else self.by_group.power(2).sum(axis=1)
+        return np.asarray(np.minimum(of_groups + squares(self.U), 1))
 
     def residuals(self, values: Array) -> Array:
         """Project `values`, whose last axis runs over the rows, off the span."""
-        return np.asarray(self._off_groups(values) - (values @ self.U.T) @ self.U)
+        outside = values - (values @ self.U.T) @ self.U if len(self.U) else values
+        if self.by_group is None:
+            return np.asarray(outside)
+        return np.asarray(outside - (values @ self.by_group) @ self.by_group.T)
 
-    def beyond(self, weighted: Array) -> Array:
+    def within(self, codes: Array, column: Array) -> Array:
+        """As `residuals`, but exactly zero in each group where only rounding is left."""
+        outside = self.residuals(column)
+        is_new = np.bincount(codes, outside**2) > _NEW_DIRECTION**2 * np.bincount(codes, column**2)
+        return np.asarray(outside * is_new[codes])
+
+    def beyond(self, weighted: Array, tolerance: float = _NEW_DIRECTION) -> Array:
         """Return orthonormal columns for all that these add to the span."""
         outside = self.residuals(weighted)
-        return np.asarray(_orthonormaliser(outside, _lengths(weighted), _NEW_DIRECTION) @ outside)
+        return np.asarray(_orthonormaliser(outside, _lengths(weighted), tolerance) @ outside)
 
-    def _off_groups(self, values: Array) -> Array:
-        if not (self.groups and len(values)):
-            return values
-        return np.asarray(
-            values - self.unit * self.groups.dot(self.groups.total(values * self.unit))
-        )
+    def plus(self, weighted: Array) -> Span:
+        return replace(self, U=np.vstack([self.U, self.beyond(weighted)]))
+
+
+def unit_columns(codes: Array, values: Array) -> sparse.csc_array:
+    """Give each group a column of unit length: `values` in its own rows, and zero elsewhere."""
+    rows = np.flatnonzero(values)
+    groups = grouped(codes[rows])
+    entries = values[rows] / groups.dot(np.sqrt(groups.total(values[rows] ** 2)))
+    return sparse.csc_array((entries, (rows, groups.groups)), shape=(len(codes), groups.size))
 
 
 def constant_span(n: int) -> Span:

@@ -21,6 +21,11 @@ from probreg.formula.smooths import SmoothFactor
 from probreg.inference.estimates import Estimates
 from probreg.variance.vectors import Indicators
 
+FITTED_MEAN = "the fitted mean"
+
+MOST_VARIABLES = 8
+"""Only this many quantities are tested for each fault, so that wide models stay cheap."""
+
 _HASH_BELOW = 2**40
 """Whole multipliers below this mix coded columns without rounding, so equal rows stay equal."""
 
@@ -43,6 +48,14 @@ class Variable:
     def standardised(self) -> Array:
         centred = self.values - self.values.mean()
         return np.asarray(centred / (centred.std() or 1))
+
+    @cached_property
+    def ranks(self) -> Array:
+        """From -1/2 to 1/2. Values that differ by rounding alone share one."""
+        _, codes, counts = np.unique(
+            self.standardised.round(9), return_inverse=True, return_counts=True
+        )
+        return np.asarray((counts.cumsum() - counts / 2)[codes] / len(codes) - 0.5)
 
     @property
     def is_curve(self) -> bool:
@@ -126,13 +139,13 @@ def fitted_variable(estimates: Estimates, mean: Array, variables: list[Variable]
     n_terms = len(terms_of(estimates.design).terms)
     if (len(variables) == 1 and len(variables[0].factors) == n_terms) or not np.ptp(mean):
         return []
-    return [Variable("the fitted mean", mean)]
+    return [Variable(FITTED_MEAN, mean)]
 
 
-def most_promising(variables: list[Variable], values: Array, count: int) -> list[Variable]:
+def most_promising(variables: list[Variable], values: Array) -> list[Variable]:
     """Of many quantities, keep those with which, or with whose squares, `values` vary most."""
     quantities = [variable for variable in variables if not variable.groups]
-    if len(quantities) <= count:
+    if len(quantities) <= MOST_VARIABLES:
         return variables
     centred = values - values.mean()
 
@@ -142,4 +155,4 @@ def most_promising(variables: list[Variable], values: Array, count: int) -> list
         return float((v @ centred) ** 2 + (square @ centred) ** 2 / (square @ square / len(v) - 1))
 
     factors = [variable for variable in variables if variable.groups]
-    return sorted(quantities, key=promise, reverse=True)[:count] + factors
+    return sorted(quantities, key=promise, reverse=True)[:MOST_VARIABLES] + factors
