@@ -215,11 +215,16 @@ class _Search:
         if self.diagnosis.dependence.alarm:  # which trips that test too
             return best
         changes = self.moves.of_noise(best.recipe, best.diagnosis, is_last=True)
+        # Heavy tails, or new terms, may only have stood in for a noise that had not been tried.
+        plain = replace(best.recipe, changes=tuple(best.recipe.of_kind("scale")))
+        instead = _best(self.trial(plain.plus(change)) for change in changes)
+        if instead and instead.score < best.score:
+            return instead
         recipes = [best.recipe.plus(change) for change in changes]
-        # Heavy tails may only have stood in for that noise, where the two are not tried together.
         recipes = [r.less(*r.of_kind("tails")) if self.moves.is_too_slow(r) else r for r in recipes]
         trials = filter(None, map(self.trial, recipes))
-        return _best(t for t in trials if not t.diagnosis.noise_shape.alarm) or best
+        answers = (t for t in trials if t.score < best.score or not t.diagnosis.noise_shape.alarm)
+        return _best(answers) or best
 
     def _by_likelihood_ratio(self, plain: Trial) -> Trial:
         """Censoring blinds the tests of the noise, so likelihood ratios take their place."""

@@ -49,9 +49,11 @@ class Rows:
     x: Array | None
     """The predictor as the table had it, if the mean has just one."""
     others: Table
-    """Copies of the columns that the model reads, but for those in `in_X`."""
+    """Copies of the columns that the model reads, but for those in `in_X` and `in_y`."""
     in_X: Mapping[str, int]
     """Where ``X`` has each column of floats that it holds as it stands."""
+    in_y: tuple[str, ...]
+    """The response's column, if ``y`` is its floats as they stand."""
     unmodelled: OtherColumns
     checksums: _Checksums | None = None
     """Of ``X``, if it is the caller's own array."""
@@ -64,12 +66,16 @@ class Rows:
         elif block.X is table.matrix:
             block = replace(block, X=block.matrix().copy())
         in_X = {} if block.coded else _plain_floats(design, table)
-        copies = {name: table.columns[name].copy() for name in design.columns if name not in in_X}
+        names = design.response.names
+        in_y = names if names == design.response.columns and _is_float(table, names[0]) else ()
+        held = {*in_X, *in_y}
+        copies = {name: table.columns[name].copy() for name in design.columns if name not in held}
         rows = cls(
             kept=block,
             x=None if design.predictor is None else table.numbers(design.predictor).copy(),
             others=Table(copies, table.index, labelled=table.labelled, used=table.used),
             in_X=in_X,
+            in_y=in_y,
             checksums=checksums,
             unmodelled=unmodelled,
         )
@@ -95,6 +101,7 @@ class Rows:
         """The columns that the model reads, as the table had them."""
         block = self.block
         floats = {name: block.matrix()[:, j] for name, j in self.in_X.items()}
+        floats |= dict.fromkeys(self.in_y, block.y)
         return replace(self.others, columns={**floats, **self.others.columns})
 
     @property
@@ -125,8 +132,12 @@ def _plain_floats(design: Design, table: Table) -> dict[str, int]:
     return {
         name: j
         for j, name in enumerate(design.mean.names)
-        if name in numeric and table.columns[name].dtype == np.float64
+        if name in numeric and _is_float(table, name)
     }
+
+
+def _is_float(table: Table, name: str) -> bool:
+    return bool(table.columns[name].dtype == np.float64)
 
 
 def needed(rows: Rows | None, what: str) -> Rows:

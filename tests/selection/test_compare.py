@@ -164,6 +164,6 @@ def test_candidates_share_the_means_columns_and_equal_fits_of_their_own():
     data = pr.datasets.engel()
     data.loc[3, "income"] = np.nan
     fits = pr.compare_variances("foodexp ~ income", data, missing="drop").fits
-    for fit in fits.values():
-        assert fit._rows.block.X is fits["constant"]._rows.block.X
-        pd.testing.assert_frame_equal(fit.coef_table(), fit.model.fit(data).coef_table())
+    for each in fits.values():
+        assert each._rows.block.X is fits["constant"]._rows.block.X
+        assert each.coef_table().equals(each.model.fit(data).coef_table())
