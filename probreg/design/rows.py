@@ -113,8 +113,11 @@ class Rows:
         return replace(modelled, columns=columns, repeated=others.repeated)
 
     def _unmodelled(self, name: str) -> Column:
-        values = self.unmodelled.read(name)
-        return values if self.used is None else values[self.used]
+        """The table that was given may itself be another fit's, which has dropped rows already."""
+        values, given = self.unmodelled.read(name), self.unmodelled.table.used
+        if self.used is None:
+            return values
+        return values[self.used if given is None else self.used[given]]
 
     @property
     def labelled(self) -> bool:

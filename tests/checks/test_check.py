@@ -442,3 +442,12 @@ def test_a_few_precise_rows_get_a_plain_curve_and_none_is_dropped():
     data = {"x": x, "y": x - x**2 / 3 + np.random.default_rng(0).normal(0, 0.003, 14)}
     check = pr.GaussianLinearModel("y ~ x").fit(data).check()
     assert (check.mended.model.formula, check.bad_rows) == ("y ~ s(x, k=4)", [])
+
+
+def test_a_mended_fit_that_dropped_rows_reads_its_other_columns():
+    data = with_fault("fan", 120).assign(site=lambda d: (d.index // 10).astype(str))
+    data.loc[[3, 50], "x"] = np.nan
+    mended = pr.GaussianLinearModel("y ~ x", missing="drop").fit(data).check().mended
+    printed = mended.model.fit(data)
+    assert mended.check().table.equals(printed.check().table)
+    assert mended.coef_table(cluster="site").equals(printed.coef_table(cluster="site"))
