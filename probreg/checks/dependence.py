@@ -27,6 +27,7 @@ from probreg.checks import likeness
 from probreg.checks.faults.outcome import LEAST_EFFECT, LEVEL
 from probreg.checks.faults.span import Span, grouped
 from probreg.checks.likeness import Likeness
+from probreg.checks.residuals import beyond_limits
 from probreg.checks.screening import CHECKED_IN_FULL
 from probreg.design.blocks import Block
 from probreg.design.terms import smoothed_columns
@@ -202,9 +203,7 @@ def _uncensored(z: Array, censoring: Array | None) -> Array:
         return z
     # The same table gets the same draws, but one seed for all would give all the same freak.
     seed = zlib.crc32(np.packbits(censoring != 0).tobytes())
-    log_uniform = -np.random.default_rng(seed).exponential(size=len(z))
-    drawn = -censoring * special.ndtri_exp(special.log_ndtr(-censoring * z) + log_uniform)
-    return np.where(censoring == 0, z, drawn)
+    return beyond_limits(z, censoring, -np.random.default_rng(seed).exponential(size=len(z)))
 
 
 def _basis(estimates: Estimates, block: Block, root_weights: Array) -> Span:

@@ -83,6 +83,11 @@ def _completed(z: Array, censoring: Array | None) -> Array:
     ranks = np.argsort(np.argsort(np.arange(1, count + 1) * _GOLDEN_RATIO % 1))
     log_share = np.zeros(len(z))
     log_share[censoring != 0] = np.log((ranks + 0.5) / count)
+    return beyond_limits(z, censoring, log_share)
+
+
+def beyond_limits(z: Array, censoring: Array, log_share: Array) -> Array:
+    """Move each censored row out to where this share of its normal tail lies beyond it."""
     drawn = -censoring * special.ndtri_exp(special.log_ndtr(-censoring * z) + log_share)
     return np.where(censoring == 0, z, drawn)
 
