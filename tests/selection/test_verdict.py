@@ -267,6 +267,7 @@ def test_an_alarm_about_the_noise_is_never_denied_by_the_comparison():
 
 
 @needs_reference
+@pytest.mark.filterwarnings("ignore:.*several peaks")  # rounding decides if a far lower one is met
 def test_a_collapsed_noise_is_never_best():
     formula = "expenditure ~ age + owner + income + I(income**2)"
     comparison = pr.compare_variances(formula, real("cards"))
