@@ -81,7 +81,8 @@ def coefficient_move(before: Estimates, after: Estimates) -> str | None:
     if not slopes:
         return None
     name, (first, second, shift, widening) = slopes[0], table.loc[slopes[0]]
-    width = f"interval is {widening:.2f} times as wide"
+    times = f"{widening:.2f}" if widening >= 1 else f"{widening:#.2g}"
+    width = f"interval is {times} times as wide"
     if shift < _LEAST_MOVE:
         return f"the coefficients stay as they are, and for {name} the {width}"
     digits = int(
