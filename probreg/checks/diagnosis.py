@@ -233,10 +233,10 @@ class Diagnosis:
         return self.varying_along([])
 
     def varying_along(self, more: list[Variable]) -> VaryingTest:
-        """A few bad rows are left out. So many rows that they would be slow to find hide none."""
+        """A few bad rows are pulled in. So many rows that they would be slow to find hide none."""
         rows, is_searched = self.rows, len(self.block) <= CHECKED_IN_FULL
         has_exceptions = is_searched and len(self.bad) and self.bad_are_few
-        regression = self.clean if has_exceptions else rows.regression
+        regression = bad_rows.pulled_in(self.clean) if has_exceptions else rows.regression
         return varying_test(regression, rows.variables + more, rows.mean)
 
     @cached_property

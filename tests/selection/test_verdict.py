@@ -11,6 +11,7 @@ from statsmodels.datasets import spector
 
 import probreg as pr
 from probreg.checks.diagnosis import Diagnosis
+from probreg.checks.faults import bad_rows
 from probreg.checks.faults.varying import varying_test
 from tests.checks.data import line, run_remedies, said, with_fault
 from tests.examples import MODELS, every_column
@@ -354,3 +355,23 @@ def test_outliers_in_small_blocks_are_not_taken_for_varying_noise():
     found = diagnoses(data, "y ~ x + C(g)", 2 * data["x"].to_numpy() + errors)
     alarms = sum(diagnosis.varying.p_value <= 0.05 for diagnosis in found)
     assert stats.binomtest(alarms, 100, 0.05).pvalue > 0.01
+
+
+def test_a_slip_does_not_hide_noise_that_varies():
+    x = np.linspace(1, 10, 200)
+    y = np.random.default_rng(0).normal(2 * x, x)
+    y[100] += 1e4
+    assert pr.compare_variances("y ~ x", {"x": x, "y": y}).noise == "varies"
+
+
+def test_far_rows_are_pulled_in_alike_whether_they_are_called_bad_or_not():
+    """Or else those that local noise excuses, at the ends, would seem to be noise that varies."""
+    y = np.random.default_rng(0).normal(size=2000)
+    y[:2] = 8, -1e4
+    fit = Gaussian("y ~ 1").fit({"y": y})
+    regression = Diagnosis.of(fit._estimates, fit._rows).rows.regression
+    clean = regression.keeping(regression.y > -100)
+    pulled = bad_rows.pulled_in(clean)
+    moved = pulled.y != clean.y
+    assert pulled.kept.all()
+    assert_allclose(np.abs(pulled.z[moved]), [bad_rows.outlier_limit(clean)] * 2, rtol=0.01)

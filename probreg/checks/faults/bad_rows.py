@@ -6,6 +6,8 @@ should be, or if it is well out and also steers the fit.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -76,6 +78,17 @@ def without_bad_rows(
     The noise may change with the two likeliest `variables`, and with the `excuse`.
     """
     return _with_noisy_rows(_peeled(_grown_from_core(full, variables, mean)), variables, excuse)
+
+
+def pulled_in(clean: Regression) -> Regression:
+    """Return every row, with any that is beyond the limit moved onto it.
+
+    Far rows that local noise excuses are moved too. To treat them otherwise than the bad ones
+    would make constant noise with outliers seem to vary.
+    """
+    limit = outlier_limit(clean)
+    excess = (1 - limit / np.maximum(np.abs(clean.z), limit)) * clean.residuals * clean.sd
+    return replace(clean, y=clean.y - excess, kept=np.ones_like(clean.kept))
 
 
 def _peeled(regression: Regression) -> Regression:
