@@ -32,7 +32,7 @@ _SHUFFLES = 999
 _BATCH = 100
 
 _UNSHUFFLED_FROM = 2000
-"""So many rows, with a hundred for each coefficient, have chi-square scores, and need no shuffles."""
+"""So many rows, and a hundred for each coefficient, give chi-square scores without shuffles."""
 
 _NU = 4
 """Far rows are discounted as under a t of these degrees of freedom."""
