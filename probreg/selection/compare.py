@@ -57,7 +57,6 @@ class Comparison:
     best: str
     fits: dict[str, Fit]
     skipped: dict[str, str] = field(default_factory=dict)
-    _candidates: dict[str, Candidate] = field(default_factory=dict)
     _column: str | None = None
     _is_search: bool = False
     _barred: tuple[str, ...] = ()
@@ -132,6 +131,10 @@ class Comparison:
         return verdict_page(standings)
 
     @cached_property
+    def _candidates(self) -> dict[str, Candidate]:
+        return {name: Candidate(fit._estimates, fit._rows) for name, fit in self.fits.items()}
+
+    @cached_property
     def _evidence(self) -> NoiseEvidence | None:
         candidates = self._candidates
         return NoiseEvidence.among({k: candidates[k] for k in [self.best, *self.table.index]})
@@ -182,8 +185,7 @@ def ranked_fits(fits: Mapping[str, Fit], holdout: Any = None, columns: Any = Non
             "No fit can be ranked: each is exact, or has too few rows for AICc (it needs two more "
             "than there are parameters). Add rows, or compare simpler models."
         )
-    candidates = {name: Candidate(fit._estimates, fit._rows) for name, fit in fits.items()}
-    return Comparison(table, ties, leaders[0], dict(fits), _candidates=candidates, _column=column)
+    return Comparison(table=table, ties=ties, best=leaders[0], fits=dict(fits), _column=column)
 
 
 def barring(comparison: Comparison, flaws: Collection[Flaw]) -> Comparison:

@@ -167,3 +167,10 @@ def test_candidates_share_the_means_columns_and_equal_fits_of_their_own():
     for each in fits.values():
         assert each._rows.block.X is fits["constant"]._rows.block.X
         assert each.coef_table().equals(each.model.fit(data).coef_table())
+
+
+def test_a_comparison_made_from_its_public_fields_has_the_same_verdict():
+    found = pr.compare_variances("foodexp ~ income", pr.datasets.engel())
+    rebuilt = pr.Comparison(found.table, found.ties, found.best, found.fits)
+    assert (rebuilt.noise, rebuilt.p_value) == (found.noise, found.p_value)
+    assert f"The best model is '{found.best}'" in str(rebuilt)
