@@ -18,7 +18,7 @@ from probreg.checks.faults.bend import Bend, bends, headline_bend, interaction_c
 from probreg.checks.faults.local_noise import with_local_noise
 from probreg.checks.faults.moments import skew_test, tails_test
 from probreg.checks.faults.noise_shape import NoiseShape, error_bars_test, noise_shapes
-from probreg.checks.faults.outcome import FEW, LEAST_DF, LEVEL, Outcome
+from probreg.checks.faults.outcome import LEAST_DF, LEVEL, Outcome, are_few
 from probreg.checks.faults.regression import Regression
 from probreg.checks.faults.variables import Variable, fitted_variable, variables_of
 from probreg.checks.faults.varying import VaryingTest, varying_test
@@ -134,7 +134,7 @@ class Diagnosis:
     @property
     def bad_are_few(self) -> bool:
         """Whether they are exceptions. So many that they are not may be another fault's doing."""
-        return len(self.bad) <= max(FEW * len(self.block), 1)
+        return are_few(len(self.bad), len(self.block))
 
     @cached_property
     def influence(self) -> Outcome:

@@ -21,7 +21,7 @@ from scipy import special
 from probreg.arrays import Array
 from probreg.checks.cautions import n_collapsed
 from probreg.checks.diagnosis import Diagnosis
-from probreg.checks.faults.outcome import ALPHA, FEW, LEAST_DF, LEAST_EFFECT, LEVEL
+from probreg.checks.faults.outcome import ALPHA, LEAST_DF, LEAST_EFFECT, LEVEL, are_few
 from probreg.checks.moves import CHANGE_COST, Moves
 from probreg.checks.recipes import SPLINE_DF, Change, Original, Recipe
 from probreg.checks.screening import sample_positions
@@ -295,7 +295,7 @@ class _Search:
         if not logs.diagnosis.outcome("influence").alarm:
             return ()
         rows = tuple(row for row in own.bad_rows if row in logs.bad_rows)
-        return rows if len(rows) <= max(FEW * len(self.table), 1) else ()
+        return rows if are_few(len(rows), len(self.table)) else ()
 
     def _unexplained(self, rows: tuple[int, ...], best: Trial) -> tuple[int, ...]:
         """Keep those that are still bad under the model that the other rows chose."""

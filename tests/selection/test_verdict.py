@@ -12,7 +12,6 @@ from statsmodels.datasets import spector
 import probreg as pr
 from probreg.checks.diagnosis import Diagnosis
 from probreg.checks.faults import bad_rows
-from probreg.checks.faults.varying import varying_test
 from tests.checks.data import line, run_remedies, said, with_fault
 from tests.examples import MODELS, every_column
 from tests.outside import needs_reference, read_csv
@@ -343,9 +342,8 @@ def diagnoses(data, formula, responses):
 def test_a_mean_that_only_follows_skewed_errors_does_not_explain_their_size():
     data = pd.DataFrame({"g": np.resize(list("abcdefghijkl"), 72)})
     responses = 50 + np.random.default_rng(0).gamma(2, size=(100, 72))
-    rows = [diagnosis.rows for diagnosis in diagnoses(data, "y ~ g", responses)]
-    alarms = sum(varying_test(r.regression, [], r.mean).p_value <= 0.05 for r in rows)
-    assert stats.binomtest(alarms, 100, 0.05, "greater").pvalue > 0.01
+    alarms = sum(each.varying.p_value <= 0.05 for each in diagnoses(data, "y ~ g", responses))
+    assert stats.binomtest(alarms, 100, 0.05).pvalue > 0.01
 
 
 @pytest.mark.one_python

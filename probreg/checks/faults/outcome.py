@@ -31,6 +31,11 @@ SEED = 0
 """Whatever is drawn at random is drawn from this, so that a verdict never changes."""
 
 
+def are_few(count: int, n: int) -> bool:
+    """Whether so many of `n` rows are exceptions. One always is."""
+    return count <= max(FEW * n, 1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     statistic: float = np.nan

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from probreg.arrays import Array
 from probreg.checks.columns import combined_columns
@@ -52,10 +53,8 @@ class Variable:
     @cached_property
     def ranks(self) -> Array:
         """From -1/2 to 1/2. Values that differ by rounding alone share one."""
-        _, codes, counts = np.unique(
-            self.standardised.round(9), return_inverse=True, return_counts=True
-        )
-        return np.asarray((counts.cumsum() - counts / 2)[codes] / len(codes) - 0.5)
+        ranks = pd.Series(self.standardised.round(9)).rank().to_numpy()
+        return np.asarray((ranks - 0.5) / len(ranks) - 0.5)
 
     @property
     def is_curve(self) -> bool:
